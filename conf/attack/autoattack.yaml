@@ -1,0 +1,3 @@
+# The standard suite, as pyautoattack runs it.
+autoattack:
+  kind: autoattack

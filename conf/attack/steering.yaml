@@ -1,0 +1,5 @@
+# Steers the image into a rule whose consequent favours a wrong class.
+steering:
+  kind: steering
+  steps: 100
+  alpha_divisor: 35

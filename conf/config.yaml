@@ -1,0 +1,41 @@
+defaults:
+  - _self_
+  - model: convnet
+  - head: anfis
+  - dataset: mnist
+  - train: standard
+  - attack: paper
+  - launcher: null
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+protocol: pixel  # or normalized: the paper's numbers, which are no robustness measurement
+norm: Linf  # or L2
+eps: ${dataset.eps.${norm}}
+seed: 0
+weights: null  # a model trained elsewhere, attacked without training
+
+eval:
+  images: null  # how many test images are attacked; null is all
+  curve_images: null  # how many of them get a breaking radius; null is a tenth, at most 1,000
+  escalate: true  # follow a failed gradient attack with stronger ones
+  examples: ${dataset.examples}  # adversarial images kept for the report
+  export: false  # also save every adversarial example
+
+explain:
+  image: null  # the test image shown in detail; null picks one
+  images: 200  # how many test images are attacked
+
+device: auto
+data_dir: data
+results_dir: results/local
+
+hydra:
+  output_subdir: null
+  job:
+    name: adv_anfis
+    chdir: false
+  sweep:
+    dir: ${results_dir}/sweeps
+    subdir: .

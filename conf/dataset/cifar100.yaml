@@ -1,0 +1,5 @@
+defaults:
+  - base/images@_here_
+  - _self_
+
+name: cifar100

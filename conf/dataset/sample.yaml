@@ -1,0 +1,5 @@
+defaults:
+  - base/small_grey@_here_
+  - _self_
+
+name: sample

@@ -1,0 +1,3 @@
+# One rule per class.
+kind: dcnfis
+name: dcnfis

@@ -1,0 +1,2 @@
+kind: fc
+name: fc

@@ -1,0 +1,3 @@
+# For a model that gives logits by itself.
+kind: none
+name: none

@@ -1,0 +1,3 @@
+kind: convnet
+name: convnet
+dropout: 0.3

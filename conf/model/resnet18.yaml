@@ -1,0 +1,2 @@
+kind: resnet18
+name: resnet18

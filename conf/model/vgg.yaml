@@ -1,0 +1,2 @@
+kind: vgg
+name: vgg

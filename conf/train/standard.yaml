@@ -1,0 +1,13 @@
+name: standard
+epochs: 10
+batch_size: 128
+optimizer: adamw  # or sgd, with Nesterov momentum
+learning_rate: 0.002
+weight_decay: 0.05
+schedule: cosine  # or one_cycle
+crop: 0.0  # largest random shift, as a share of the image's side
+flip: false
+loss: clean  # clean, adversarial or trades
+adversary: null
+validation_fraction: 0.1
+mixed_precision: true  # bfloat16 in the backbone, where the device has it

@@ -1,0 +1,46 @@
+"""Reading `key=value` words the way people type them."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from adv_anfis.errors import UserError
+
+# These hold free text, in which Hydra's grammar would trip over accents, commas and equals signs.
+TEXT_KEYS = ("results_dir", "data_dir", "weights", "dataset.path")
+TEXT_ENDINGS = ("_column", ".sources")
+
+
+def _quoted(word: str) -> str:
+    key, _, value = word.partition("=")
+    is_text = key.lstrip("+") in TEXT_KEYS or key.endswith(TEXT_ENDINGS)
+    if not is_text or value == "null" or value.startswith(("'", '"')):
+        return word
+    escaped = re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), value)
+    return f"{key}='{escaped}'"
+
+
+def parse_overrides(words: Sequence[str]) -> list[Override]:
+    parser, overrides = OverridesParser.create(), []
+    for word in words:
+        if "=" not in word and not word.startswith("~"):
+            raise UserError(f"'{word}' is not of the form key=value. Quote a value that holds spaces.")
+        try:
+            overrides.append(parser.parse_override(_quoted(word)))
+        except HydraException:
+            key, _, value = word.partition("=")
+            raise UserError(f"""'{word}' cannot be read. If the value is plain text, write "{key}='{value}'".""") from None
+    return overrides
+
+
+def choices_of(override: Override) -> list[str]:
+    """One `key=value` for each value that the override sweeps over."""
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    if not override.is_discrete_sweep():
+        raise UserError(f"'{override.input_line}' is not a list of values. Write them out, or use range(first,end).")
+    return [f"{key}={value}" for value in override.sweep_string_iterator()]

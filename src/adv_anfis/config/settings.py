@@ -1,0 +1,109 @@
+"""The settings of one cell: a model, how it is trained, and how it is attacked."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+
+from adv_anfis.config.attacks import AttackSettings, Norm, PgdSettings, Protocol, SquareSettings, checked_radii
+from adv_anfis.config.base import Count, Radius, Schema
+from adv_anfis.config.models import BackboneSettings, HeadSettings
+from adv_anfis.config.training import DatasetSettings, TrainSettings, as_list
+from adv_anfis.errors import UserError, suggest
+
+T = TypeVar("T")
+RESERVED_NAMES = ("worst", "curve", "escalation")
+
+
+def _name_own_attacks(attacks: Any) -> Any:
+    if not isinstance(attacks, Mapping):
+        return attacks
+    if "_target_" in attacks:
+        raise ValueError("should list attacks by name, as in 'bim: {_target_: torchattacks.BIM}'")
+    for name in attacks.keys() & RESERVED_NAMES:
+        raise ValueError(f"the name '{name}' is taken; call your attack something else")
+    return {
+        name: {"name": name, **entry} if isinstance(entry, Mapping) and "_target_" in entry else entry
+        for name, entry in attacks.items()
+    }
+
+
+def _check_device(name: str) -> str:
+    if name not in ("auto", "cpu", "cuda") and not (name.startswith("cuda:") and name[5:].isdigit()):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+Amount = Annotated[int, Field(ge=0, strict=True)]
+Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
+Radii = Annotated[tuple[Radius, ...], BeforeValidator(as_list)]
+Attacks = Annotated[dict[str, AttackSettings], BeforeValidator(_name_own_attacks)]
+
+
+class EvalSettings(Schema):
+    images: Count | None
+    curve_images: Amount | None
+    escalate: bool
+    examples: Amount
+    export: bool
+
+
+class ExplainSettings(Schema):
+    image: Amount | None
+    images: Count
+
+
+class Settings(Schema):
+    model: BackboneSettings
+    head: HeadSettings
+    dataset: DatasetSettings
+    train: TrainSettings
+    attack: Attacks
+    protocol: Protocol
+    norm: Norm
+    eps: Radii
+    seed: Amount
+    weights: Folder | None
+    eval: EvalSettings
+    explain: ExplainSettings
+    device: Annotated[str, AfterValidator(_check_device)]
+    data_dir: Folder
+    results_dir: Folder
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        checked_radii(self.eps, self.norm)
+        papers = all(isinstance(attack, PgdSettings | SquareSettings) for attack in self.attack.values())
+        if self.protocol == "normalized" and not (papers and self.norm == "Linf"):
+            raise UserError("protocol=normalized only reproduces the paper's L∞ PGD and Square. Use protocol=pixel.")
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"{self.dataset.name} {self.model.name}-{self.head.name} seed {self.seed} {self.protocol}"
+
+
+def validated(schema: type[T] | Any, values: object, key: str = "") -> T:
+    """`values` as `schema`, or one short message about the first fault."""
+    try:
+        if isinstance(schema, type) and issubclass(schema, Schema):
+            return schema.model_validate(values)  # type: ignore[return-value]
+        return TypeAdapter(schema).validate_python(values)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        raise UserError(_describe(error.errors()[0], values, key)) from None
+
+
+def _describe(fault: Mapping[str, Any], values: Any, prefix: str) -> str:
+    path = [part for part in fault["loc"] if isinstance(part, str) and not part.startswith("<")]
+    key = ".".join([prefix, *path] if prefix else path)
+    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] == "extra_forbidden":
+        for part in path[:-1]:
+            values = values[part]
+        return f"There is no setting '{key}'. {suggest(path[-1], values.keys() - {path[-1], 'kind'})}"
+    if fault["type"] == "missing":
+        return f"The setting '{key}' is missing. Add it, or start your YAML file's defaults from a built-in choice."
+    if not key:
+        return str(reason)
+    return f"{key}: {reason}." if isinstance(fault["input"], Mapping) else f"{key}={fault['input']}: {reason}."

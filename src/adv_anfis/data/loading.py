@@ -1,0 +1,69 @@
+"""From a data set's settings to its images."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from adv_anfis.config.training import DatasetSettings
+from adv_anfis.data.archive import read_archive
+from adv_anfis.data.cache import cached
+from adv_anfis.data.folders import read_folder
+from adv_anfis.data.images import ImageSet
+from adv_anfis.data.source import Source, assemble
+from adv_anfis.errors import UserError
+
+SAMPLE = Path(__file__).with_name("sample.npz")
+DOWNLOADABLE = ("mnist", "fashion_mnist", "cifar10", "cifar100")
+
+
+def _own_source(path: Path, settings: DatasetSettings) -> Source:
+    if path.is_dir():
+        return read_folder(path)
+    if not path.exists():
+        raise UserError(f"dataset.path={path} does not exist.")
+    if path.suffix.lower() == ".npz":
+        return read_archive(path)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        from adv_anfis.data.table import read_table
+
+        return read_table(path, settings)
+    raise UserError(f"dataset.path={path} should be a folder of class folders, an .npz or a .csv.")
+
+
+def _built_in(name: str, data_dir: Path) -> ImageSet:
+    path = SAMPLE if name == "sample" else data_dir / f"{name}.npz"
+    if not path.exists():
+        if name not in DOWNLOADABLE:
+            raise UserError(f"There is no {path}. Set dataset.path for a data set of your own.")
+        from adv_anfis.data.download import download
+
+        download(name, path)
+    source = read_archive(path)
+    decoded = source.checked_decode(None)
+    return assemble(source, np.concatenate(list(decoded.blocks)), decoded.notes)
+
+
+@lru_cache(maxsize=8)
+def _load(settings_json: str, data_dir: Path) -> ImageSet:
+    settings = DatasetSettings.model_validate_json(settings_json)
+    if settings.path is None:
+        images = _built_in(settings.name, data_dir)
+    else:
+        path = settings.path.expanduser()
+        images = cached(_own_source(path, settings), path, settings.size, data_dir)
+    for key, values in (("mean", settings.mean), ("std", settings.std)):
+        if values and len(values) not in (1, 3):
+            raise UserError(f"dataset.{key} has {len(values)} values. Give one, or one for each of three channels.")
+    return images.limited(settings.limit) if settings.limit else images
+
+
+def load_dataset(settings: DatasetSettings, data_dir: Path) -> ImageSet:
+    """Read once per command."""
+    if settings.size and settings.path is None:
+        raise UserError("dataset.size applies to dataset=custom. Give the built-in set's .npz as its dataset.path.")
+    return _load(settings.model_dump_json(), data_dir)
+
+
+def forget_datasets() -> None:
+    _load.cache_clear()

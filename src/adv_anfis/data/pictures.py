@@ -1,0 +1,119 @@
+"""Image files, read as a viewer shows them and brought to one size."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from adv_anfis.config.training import LARGEST_SIDE, SMALLEST_SIDE
+from adv_anfis.data.source import Decoded, Size
+from adv_anfis.errors import UserError
+from adv_anfis.progress import progress_bar
+
+T = TypeVar("T")
+MOST_PIXELS = 80_000_000
+USUAL_SIDE = 224
+FILES_AT_ONCE = 256
+# Formats that Pillow decodes by itself; for others, such as EPS, it would start a program.
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")
+
+
+@dataclass(frozen=True)
+class Header:
+    size: Size
+    is_grey: bool
+    # The darkest and brightest value of an image with more than 8 bits
+    extremes: tuple[float, float] | None
+
+
+def choose_size(sizes: Sequence[Size], wanted: Size | None) -> tuple[Size, tuple[str, ...]]:
+    if wanted:
+        return wanted, ()
+    if len(set(sizes)) == 1 and min(sizes[0]) >= SMALLEST_SIDE and max(sizes[0]) <= LARGEST_SIDE:
+        return sizes[0], ()
+    typical = np.median(sizes, axis=0)
+    height, width = (max(SMALLEST_SIDE, round(side)) for side in typical * min(1, USUAL_SIDE / typical.max()))
+    return (height, width), (f"Images were resized to {height} × {width}; dataset.size sets another size.",)
+
+
+def white_level(darkest: float, brightest: float) -> tuple[int, tuple[str, ...]]:
+    """One scale for all deep images: the fewest bits that hold their brightest value, so 12-bit scans keep contrast."""
+    if darkest < 0 or not brightest < 2**16:
+        raise UserError(f"Pixel values run from {darkest:g} to {brightest:g}. Store raw pixels: 0 to 1, 255 or 65535.")
+    white: int = next(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest < 2**bits - 1 + 1e-3 or bits == 16)
+    return white, (f"Pixel values were scaled so that {white} is white.",)
+
+
+def to_bytes(values: NDArray[np.generic], white: int) -> NDArray[np.uint8]:
+    return np.rint(values.astype(np.float32) * (255 / white)).astype(np.uint8)
+
+
+def render(image: Image.Image, size: Size, channels: int) -> NDArray[np.uint8]:
+    """Transparent parts become white."""
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("L" if channels == 1 else "RGB").resize(size[::-1], Image.Resampling.BICUBIC)
+    return np.asarray(image).reshape(*size, channels)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    if path.suffix.lower() in (".dcm", ".dicom"):
+        raise UserError(f"{path} is DICOM. Convert the files to 16-bit PNG first, e.g. with DCMTK's `dcmj2pnm +on2`.")
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise UserError(f"{path} has more than the limit of {MOST_PIXELS:,} pixels. Shrink it first.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UserError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+
+
+def _header(path: Path) -> Header:
+    with _opened(path) as image:
+        # Asking a PNG for its EXIF data would decode it.
+        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+        size = (image.width, image.height) if turned else (image.height, image.width)
+        if image.mode in DEEP_MODES:
+            values = np.asarray(image)
+            return Header(size, True, (float(values.min()), float(values.max())))
+        return Header(size, image.mode in ("1", "L", "LA"), None)
+
+
+def _decode(size: Size, channels: int, white: int, path: Path) -> NDArray[np.uint8]:
+    with _opened(path) as stored:
+        stored.draft(None, (2 * max(size),) * 2)  # lets a large JPEG decode at a fraction of its size
+        image = ImageOps.exif_transpose(stored)
+        if image.mode in DEEP_MODES:
+            image = Image.fromarray(to_bytes(np.asarray(image), white))
+        return render(image, size, channels)
+
+
+def _in_parallel(function: Callable[[Path], T], paths: Sequence[Path], description: str) -> Iterator[list[T]]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar(description, len(paths), "image") as bar:
+        for start in range(0, len(paths), FILES_AT_ONCE):
+            results = list(pool.map(function, paths[start : start + FILES_AT_ONCE]))
+            bar.update(len(results))
+            yield results
+
+
+def decode_files(paths: Sequence[Path], wanted: Size | None) -> Decoded:
+    headers = [header for block in _in_parallel(_header, paths, "checking") for header in block]
+    size, notes = choose_size([header.size for header in headers], wanted)
+    channels, white = 1 if all(header.is_grey for header in headers) else 3, 255
+    if extremes := [header.extremes for header in headers if header.extremes]:
+        white, scaling = white_level(np.min(extremes), np.max(extremes))
+        notes += scaling
+    blocks = _in_parallel(partial(_decode, size, channels, white), paths, "decoding")
+    return Decoded((*size, channels), map(np.stack, blocks), notes)

@@ -1,0 +1,125 @@
+"""A CSV of file names and labels, beside the images."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import defaultdict
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from adv_anfis.config.training import DatasetSettings
+from adv_anfis.data.folders import images_under
+from adv_anfis.data.pictures import decode_files
+from adv_anfis.data.source import SPLIT_NAMES, Source, in_natural_order
+from adv_anfis.errors import UserError
+
+SEPARATORS = ",;\t|"
+TITLE_LINES = 50
+USUAL_NAMES = {
+    "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagepath", "imageid", "img", "idcode"),
+    "label": ("label", "labels", "class", "classname", "category", "target", "diagnosis", "dx"),
+    "group": ("group", "groupid", "patient", "patientid", "subject", "subjectid", "lesionid"),
+    "split": ("split", "set", "subset"),
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _find_columns(header: list[str], chosen: dict[str, str | None]) -> dict[str, list[int]]:
+    def positions(names: tuple[str, ...]) -> list[int]:
+        return [position for position, cell in enumerate(header) if _plain(cell) in names]
+
+    found = {
+        role: positions((_plain(name),) if (name := chosen.get(role)) else usual) for role, usual in USUAL_NAMES.items()
+    }
+    if not found["file"] and not chosen["file"]:
+        found["file"] = positions(("id",))
+    return found
+
+
+def _read_columns(path: Path, chosen: dict[str, str | None]) -> pd.DataFrame:
+    """The columns by their role, indexed by line number."""
+    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    for number, line in enumerate(lines[:TITLE_LINES], 1):
+        for separator in SEPARATORS:
+            header = next(csv.reader([line], delimiter=separator), [])
+            found = _find_columns(header, chosen)
+            if not (found["file"] and found["label"]):
+                continue
+            for role, positions in found.items():
+                if len(positions) > 1 or (chosen.get(role) and not positions):
+                    candidates = ", ".join(header[position] for position in positions or range(len(header)))
+                    raise UserError(f"{path}: which is the {role} column? Set dataset.{role}_column ({candidates}).")
+            table = pd.read_csv(
+                io.StringIO("\n".join(lines[number - 1 :])),
+                sep=separator,
+                header=None,
+                dtype=str,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+            columns = pd.DataFrame({role: table[at[0]].str.strip() for role, at in found.items() if at})
+            columns.index += number
+            return columns[1:][(columns[1:] != "").any(axis=1)]
+    raise UserError(
+        f"{path} has no header with a file column and a label column in its first {TITLE_LINES} lines. "
+        "Call them 'file' and 'label', or set dataset.file_column and dataset.label_column."
+    )
+
+
+def _file_key(name: str) -> str:
+    return unicodedata.normalize("NFC", PurePosixPath(name.replace("\\", "/")).as_posix()).casefold()
+
+
+def _locate(path: Path, names: "pd.Series[str]") -> list[Path]:
+    """A name may leave out the extension and the folders above the file, and differ in letter case."""
+    known = defaultdict(list)
+    for image in images_under(path.parent):
+        parts = image.relative_to(path.parent).parts
+        for start in range(len(parts)):
+            tail = PurePosixPath(*parts[start:])
+            for key in {_file_key(str(tail)), _file_key(str(tail.with_suffix("")))}:
+                known[key].append(image)
+    located = []
+    for line, name in names.items():
+        matches = [path.parent / name] if (path.parent / name).is_file() else known[_file_key(name)]
+        if len(matches) != 1:
+            reason = f"could be {matches[0]} or {matches[1]}" if matches else f"is not under {path.parent}"
+            raise UserError(f"{path}, line {line}: the image '{name}' {reason}.")
+        located.append(matches[0])
+    return located
+
+
+def _check_rows(path: Path, table: pd.DataFrame) -> None:
+    def refuse(faulty: "pd.Series[bool]", reason: str) -> None:
+        for line, row in table[faulty].head(1).iterrows():
+            raise UserError(f"{path}, line {line}: {reason.format(**row.to_dict())}.")
+
+    for role in table:
+        refuse(table[role] == "", f"the {role} is empty")
+    spellings = table["label"].groupby(table["label"].str.casefold()).transform("first")
+    refuse(table["label"] != spellings, "the label '{label}' also occurs in another letter case; use one spelling")
+    refuse(table["file"].duplicated(), "'{file}' is listed twice; an image has one label")
+    if "split" in table:
+        refuse(~table["split"].str.lower().isin(SPLIT_NAMES), "the split '{split}' is not train, val or test")
+
+
+def read_table(path: Path, settings: DatasetSettings) -> Source:
+    chosen = {"file": settings.file_column, "label": settings.label_column, "group": settings.group_column}
+    try:
+        table = _read_columns(path, chosen)
+    except (UnicodeDecodeError, pd.errors.ParserError, csv.Error) as error:
+        raise UserError(f"{path} cannot be read ({str(error).strip()}). Save it as CSV in UTF-8.") from error
+    _check_rows(path, table)
+    # Sorting a spreadsheet must not change the splits.
+    table = table.assign(file=_locate(path, table["file"])).sort_values("file")
+    paths, labels = table["file"].tolist(), table["label"].tolist()
+    splits = table["split"].str.lower().map(SPLIT_NAMES).tolist() if "split" in table else ["train"] * len(table)
+    groups = table["group"].str.casefold().tolist() if "group" in table else None
+    return Source(splits, labels, in_natural_order(labels), paths, partial(decode_files, paths), groups)

@@ -1,0 +1,95 @@
+"""Networks from feature vectors to logits."""
+
+import torch
+from torch import Tensor, nn
+
+from adv_anfis.config.models import AnfisSettings, HeadSettings, MlpSettings
+from adv_anfis.config.own import Own
+from adv_anfis.models.premises import Premises
+
+
+class FuzzyHead(nn.Module):
+    """A Takagi-Sugeno-Kang system: the logits are the rules' consequents, weighted by their normalised firing."""
+
+    def __init__(self, premises: Premises, classes: int, order: int) -> None:
+        super().__init__()
+        self.rules, features = premises.centres.shape
+        self.premises = premises
+        self.consequents = self._consequents(features, classes, order)
+
+    def _consequents(self, features: int, classes: int, order: int) -> nn.Module:
+        return nn.Linear(features, self.rules * classes) if order else _Constants(self.rules * classes)
+
+    def rule_outputs(self, features: Tensor) -> Tensor:
+        """What each rule would answer alone: (images, rules, classes)."""
+        outputs: Tensor = self.consequents(features).unflatten(1, (self.rules, -1))
+        return outputs
+
+    def combine(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
+        return weighted(log_firing.softmax(1), outputs).sum(1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.combine(self.premises(features), self.rule_outputs(features))
+
+
+def weighted(firing: Tensor, outputs: Tensor) -> Tensor:
+    """Each rule's contribution to the logits."""
+    return firing.unsqueeze(2) * outputs
+
+
+class _Constants(nn.Module):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.randn(count))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.bias.expand(features.shape[0], -1)
+
+
+class ClassRulesHead(FuzzyHead):
+    """DCNFIS: rule k speaks for class k alone, and its logit is its log firing plus its linear consequent."""
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__(Premises(features, classes), classes, order=1)
+
+    def _consequents(self, features: int, classes: int, order: int) -> nn.Module:
+        return nn.Linear(features, classes)
+
+    def rule_outputs(self, features: Tensor) -> Tensor:
+        return torch.diag_embed(self.consequents(features))
+
+    def combine(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
+        return log_firing.log_softmax(1) + outputs.sum(1)
+
+
+def _anfis(settings: AnfisSettings, features: int, classes: int) -> FuzzyHead:
+    premises = Premises(
+        features,
+        settings.rules,
+        membership=settings.membership,
+        t_norm=settings.t_norm,
+        normalize=settings.normalize_premises,
+        centre_spread=settings.centre_spread,
+        width=settings.width,
+    )
+    return FuzzyHead(premises, classes, settings.order)
+
+
+def _matched_mlp(rules: int, features: int, classes: int) -> nn.Module:
+    anfis_parameters = rules * (2 * features + (features + 1) * classes)
+    hidden = max(1, round((anfis_parameters - classes) / (features + 1 + classes)))
+    return nn.Sequential(nn.Linear(features, hidden), nn.ReLU(), nn.Linear(hidden, classes))
+
+
+def build_head(settings: HeadSettings, features: int, classes: int) -> nn.Module:
+    match settings:
+        case AnfisSettings():
+            return _anfis(settings, features, classes)
+        case MlpSettings():
+            return _matched_mlp(settings.rules, features, classes)
+        case Own():
+            head: nn.Module = settings.locate()(features, classes, **settings.arguments)
+            return head
+    if settings.kind == "dcnfis":
+        return ClassRulesHead(features, classes)
+    return nn.Linear(features, classes) if settings.kind == "fc" else nn.Identity()

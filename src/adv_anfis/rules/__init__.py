@@ -1,0 +1,1 @@
+"""What a fuzzy head has learned."""

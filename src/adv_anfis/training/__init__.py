@@ -1,0 +1,1 @@
+"""One training loop, and the recipes and losses that plug into it."""

@@ -1,0 +1,64 @@
+"""What one training step minimises."""
+
+import torch
+import torch.nn.functional as F
+import torchattacks
+from torch import Tensor, nn
+
+from adv_anfis.config.models import AnfisSettings, HeadSettings
+from adv_anfis.config.training import AdversarySettings, TrainSettings
+from adv_anfis.models.classifier import Classifier
+from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.training.regularizers import divergence, penalties
+
+
+class MixedPrecision(nn.Module):
+    """The backbone in `dtype`, the head in float32: its expanded distances cancel in half precision."""
+
+    def __init__(self, model: Classifier, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self.dtype = model, dtype
+
+    def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        half = self.dtype != torch.float32
+        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=half, cache_enabled=False):
+            features = self.model.features(pixels).float()
+        head = self.model.head
+        if not isinstance(head, FuzzyHead):
+            return head(features), features.new_zeros(len(features), 1)
+        log_firing = head.premises(features)
+        return head.combine(log_firing, head.rule_outputs(features)), log_firing
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.logits_and_firing(pixels)[0]
+
+
+def perturb(model: nn.Module, pixels: Tensor, labels: Tensor, eps: float, steps: int, trades: bool = False) -> Tensor:
+    alpha = eps * min(1.25, 2.5 / steps)  # one step of 1.25 ε from a random start is the fast recipe
+    attack = (torchattacks.TPGD if trades else torchattacks.PGD)(model, eps=eps, alpha=alpha, steps=steps)
+    adversarial: Tensor = attack(pixels, labels)
+    return adversarial
+
+
+def training_loss(
+    network: MixedPrecision,
+    pixels: Tensor,
+    labels: Tensor,
+    recipe: TrainSettings,
+    head: HeadSettings,
+    adversary: AdversarySettings | None,
+) -> tuple[Tensor, Tensor]:
+    """The loss, and the logits that its cross-entropy was taken on."""
+    agreement = head.agreement if isinstance(head, AnfisSettings) else 0.0
+    if adversary is not None:
+        attacked = perturb(network, pixels, labels, adversary.eps, adversary.steps, recipe.loss == "trades")
+        pixels, counterpart = (attacked, pixels) if recipe.loss == "adversarial" else (pixels, attacked)
+    logits, log_firing = network.logits_and_firing(pixels)
+    terms = [F.cross_entropy(logits, labels)]
+    if adversary is not None and (adversary.beta or agreement):
+        other_logits, other_firing = network.logits_and_firing(counterpart)
+        terms.append((adversary.beta or 0) * divergence(logits, other_logits))
+        terms.append(agreement * divergence(log_firing, other_firing))
+    if isinstance(head, AnfisSettings) and isinstance(network.model.head, FuzzyHead):
+        terms += penalties(head, network.model.head.premises, log_firing)
+    return torch.stack(terms).sum(), logits

@@ -23,9 +23,12 @@ FINDINGS = {
     "unbounded_survivors": "images survive PGD at an unbounded ε",
     "randomized": "the outputs are random; images are judged by majority vote",
     "probabilities": "the outputs are probabilities, not logits",
-    "loose_curve": "attacks at fixed ε beat the search for breaking radii",
 }
-GRADIENT_FAILURES = FINDINGS.keys() - {"short_budget", "non_finite_logits", "loose_curve"}
+GRADIENT_FAILURES = FINDINGS.keys() - {"short_budget", "non_finite_logits"}
+NORMALIZED_WARNING = (
+    "protocol=normalized reproduces the paper's numbers and is not an L∞ robustness measurement: "
+    "the attacks clamp normalised images to [0, 1], which alone costs accuracy."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class Outcome:
         joined = (tuple(dict.fromkeys([*old, *new])) for old, new in zip(self.findings, extra, strict=True))
         return replace(self, findings=tuple(joined))
 
+    def smallest_breaking_eps(self) -> NDArray[np.float32]:
+        return np.where(self.survived, np.inf, np.array(self.eps)[:, None]).min(0).astype(np.float32)
+
     def metrics(self, step: int) -> dict[str, float]:
         clean = float(self.clean.mean())
         adversarial = float(self.survived[step].mean()) if self.is_defined(step) else np.nan
@@ -63,6 +69,23 @@ class Outcome:
             "adversarial_accuracy": adversarial,
             "robustness_ratio": ratio,
             "attack_success_rate": 1 - ratio,
+        }
+
+    @property
+    def is_imbalanced(self) -> bool:
+        counts = np.unique(self.labels, return_counts=True)[1]
+        return bool(counts.max() > 1.5 * counts.min() + 1)
+
+    def balanced_metrics(self, step: int, classes: Sequence[str]) -> dict[str, object]:
+        """Each class counts equally."""
+        clean, attacked = per_class(self.labels, self.clean), per_class(self.labels, self.survived[step])
+        weakest = min(attacked, key=lambda label: (attacked[label], clean[label]))
+        defined = self.is_defined(step)
+        return {
+            "balanced_clean_accuracy": float(np.mean(list(clean.values()))),
+            "balanced_adversarial_accuracy": float(np.mean(list(attacked.values()))) if defined else np.nan,
+            "weakest_class": classes[weakest] if defined else None,
+            "weakest_class_accuracy": attacked[weakest] if defined else np.nan,
         }
 
     def rows(self) -> list[dict[str, object]]:
@@ -88,7 +111,8 @@ def verdict(findings: Sequence[str]) -> str:
 
 
 def per_class(labels: NDArray[np.int64], correct: Flags) -> dict[int, float]:
-    return {int(label): float(correct[labels == label].mean()) for label in np.unique(labels)}
+    counts, hits = np.bincount(labels), np.bincount(labels, correct)
+    return {int(label): float(hits[label] / counts[label]) for label in np.flatnonzero(counts)}
 
 
 def format_eps(eps: float) -> str:

@@ -1,0 +1,1 @@
+"""Thin adapters over torchattacks and AutoAttack. They propose candidates; only the judge calls one adversarial."""

@@ -1,7 +1,6 @@
 """Settings of attacks, and of what they may do to an image."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, Tag
@@ -100,10 +99,6 @@ AttackSettings = Annotated[
     | Annotated[OwnAttack, Tag("<own>")],
     BY_KIND,
 ]
-
-
-def attack_choices() -> list[str]:
-    return sorted(path.name.removesuffix(".yaml") for path in (files("adv_anfis.conf") / "attack").iterdir())
 
 
 def for_protocol(attack: AttackSettings, protocol: Protocol) -> AttackSettings:

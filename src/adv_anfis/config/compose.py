@@ -79,19 +79,36 @@ class Composer:
             raise unused[key]
         return list(jobs.values()), master
 
+    def results_dir(self, words: Sequence[str]) -> Path:
+        """For the commands that read a whole folder."""
+        overrides = parse_overrides(words)
+        for override in overrides:
+            if override.key_or_group not in ("results_dir", "experiment"):
+                raise UserError(
+                    f"This command covers a whole folder: it takes results_dir=, not {override.input_line}."
+                )
+        chosen = [override.value() for override in overrides if override.key_or_group == "results_dir"]
+        return Path(str(chosen[-1] if chosen else self.load(*words).results_dir)).expanduser()
+
     def _combinations(self, master: DictConfig, typed: list[Override]) -> Iterator[list[Override]]:
         preset = dict(master.hydra.sweeper.params or {})
         variants = [parse_overrides(line.split()) for line in str(preset.pop(VARIANTS, "")).splitlines() or [""]]
         for variant in variants:
             axes = {
                 override.key_or_group: parse_overrides(choices_of(override))
-                for override in [*parse_overrides([f"{key}={value}" for key, value in preset.items()]), *variant, *typed]
+                for override in [
+                    *parse_overrides([f"{key}={value}" for key, value in preset.items()]),
+                    *variant,
+                    *typed,
+                ]
             }
             yield from map(list, itertools.product(*axes.values()))
 
     def _settings(self, overrides: list[Override], used: set[str], unused: dict[str, UserError]) -> Settings:
         composed = self._groups(*(str(override.input_line) for override in overrides if _is_for_hydra(override)))
-        values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+        values: Any = OmegaConf.to_container(
+            OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
+        )
         for group in ("model", "head"):
             if "_target_" in values.get(group, {}):
                 values[group].setdefault("name", composed.hydra.runtime.choices[group])
@@ -120,7 +137,9 @@ def _apply(values: dict[str, Any], override: Override) -> None:
     *parents, last = key = override.key_or_group.split(".")
     for depth, name in enumerate(key):
         exists = isinstance(values, dict) and name in values
-        if not exists and not (name == last and isinstance(values, dict) and (override.is_add() or override.is_force_add())):
+        if not exists and not (
+            name == last and isinstance(values, dict) and (override.is_add() or override.is_force_add())
+        ):
             known = [*values, *GROUPS * (depth == 0)] if isinstance(values, dict) else []
             advice = suggest(name, set(known) - {"kind"}) if known else f"{'.'.join(key[:depth])} has no settings here."
             raise UserError(f"There is no setting '{override.key_or_group}'. {advice}")

@@ -14,13 +14,15 @@ TEXT_KEYS = ("results_dir", "data_dir", "weights", "dataset.path")
 TEXT_ENDINGS = ("_column", ".sources")
 
 
+def quote(key: str, text: str) -> str:
+    escaped = re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text)
+    return f"{key}='{escaped}'"
+
+
 def _quoted(word: str) -> str:
     key, _, value = word.partition("=")
     is_text = key.lstrip("+") in TEXT_KEYS or key.endswith(TEXT_ENDINGS)
-    if not is_text or value == "null" or value.startswith(("'", '"')):
-        return word
-    escaped = re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), value)
-    return f"{key}='{escaped}'"
+    return quote(key, value) if is_text and value != "null" and not value.startswith(("'", '"')) else word
 
 
 def parse_overrides(words: Sequence[str]) -> list[Override]:
@@ -32,7 +34,9 @@ def parse_overrides(words: Sequence[str]) -> list[Override]:
             overrides.append(parser.parse_override(_quoted(word)))
         except HydraException:
             key, _, value = word.partition("=")
-            raise UserError(f"""'{word}' cannot be read. If the value is plain text, write "{key}='{value}'".""") from None
+            raise UserError(
+                f"""'{word}' cannot be read. If the value is plain text, write "{key}='{value}'"."""
+            ) from None
     return overrides
 
 

@@ -106,7 +106,9 @@ def read_archive(path: Path) -> Source:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         prefixes = [prefix for prefix in SPLIT_NAMES if f"{prefix}_images" in keys]
         if "train" not in prefixes or any(f"{prefix}_labels" not in keys for prefix in prefixes):
-            raise UserError(f"{path} holds {', '.join(keys)}; it needs train_images and train_labels, and so per split.")
+            raise UserError(
+                f"{path} holds {', '.join(keys)}; it needs train_images and train_labels, and so per split."
+            )
         splits, labels, shapes, deep = [], [], set(), False
         for prefix in prefixes:
             name = f"{prefix}_images"

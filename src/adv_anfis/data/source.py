@@ -52,7 +52,9 @@ class Source:
     def checked_decode(self, size: Size | None) -> Decoded:
         decoded = self.decode(size)
         if (unpacked := len(self.labels) * int(np.prod(decoded.shape))) > MOST_BYTES:
-            raise UserError(f"The images would unpack to {unpacked / 1e9:,.0f} GB; the limit is 1,000. Set dataset.size.")
+            raise UserError(
+                f"The images would unpack to {unpacked / 1e9:,.0f} GB; the limit is 1,000. Set dataset.size."
+            )
         return decoded
 
 

@@ -1,0 +1,1 @@
+"""What surrounds the attacks: the judge, the schedule and the validity checks."""

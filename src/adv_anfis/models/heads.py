@@ -20,21 +20,19 @@ class FuzzyHead(nn.Module):
     def _consequents(self, features: int, classes: int, order: int) -> nn.Module:
         return nn.Linear(features, self.rules * classes) if order else _Constants(self.rules * classes)
 
-    def rule_outputs(self, features: Tensor) -> Tensor:
-        """What each rule would answer alone: (images, rules, classes)."""
-        outputs: Tensor = self.consequents(features).unflatten(1, (self.rules, -1))
-        return outputs
+    def contributions(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
+        """Each rule's share of the logits: (images, rules, classes)."""
+        return log_firing.softmax(1).unsqueeze(2) * outputs.unflatten(1, (self.rules, -1))
+
+    def votes(self, outputs: Tensor) -> Tensor:
+        """The logits if a rule fired alone: (images, rules, classes)."""
+        return outputs.reshape(len(outputs), self.rules, -1)
 
     def combine(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
-        return weighted(log_firing.softmax(1), outputs).sum(1)
+        return self.contributions(log_firing, outputs).sum(1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.combine(self.premises(features), self.rule_outputs(features))
-
-
-def weighted(firing: Tensor, outputs: Tensor) -> Tensor:
-    """Each rule's contribution to the logits."""
-    return firing.unsqueeze(2) * outputs
+        return self.combine(self.premises(features), self.consequents(features))
 
 
 class _Constants(nn.Module):
@@ -55,11 +53,14 @@ class ClassRulesHead(FuzzyHead):
     def _consequents(self, features: int, classes: int, order: int) -> nn.Module:
         return nn.Linear(features, classes)
 
-    def rule_outputs(self, features: Tensor) -> Tensor:
-        return torch.diag_embed(self.consequents(features))
+    def contributions(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
+        return torch.diag_embed(self.combine(log_firing, outputs))
+
+    def votes(self, outputs: Tensor) -> Tensor:
+        return torch.eye(self.rules, device=outputs.device).expand(len(outputs), -1, -1)
 
     def combine(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
-        return log_firing.log_softmax(1) + outputs.sum(1)
+        return log_firing.log_softmax(1) + outputs
 
 
 def _anfis(settings: AnfisSettings, features: int, classes: int) -> FuzzyHead:

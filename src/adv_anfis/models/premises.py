@@ -19,11 +19,12 @@ def log_membership(kind: str, distance: Tensor) -> Tensor:
     return -torch.log1p(distance.square())  # the generalised bell 1 / (1 + |d|^2b), with b = 1
 
 
-def starting_width(membership: str, t_norm: str, features: int) -> float:
-    """Wide enough that no rule takes every image, narrow enough that rules can differ."""
-    if t_norm != "product":
-        return 1.0 if t_norm == "minimum" else features**-0.25
-    return float(features ** (0.5 if membership == "laplacian" else 0.25))
+def starting_width(t_norm: str, features: int) -> float:
+    """Under the product, rules' log firings differ in proportion to √features.
+
+    Much narrower than this costs accuracy; twice as wide, and a deep backbone learns to do without its rules.
+    """
+    return math.sqrt(features) / 8 if t_norm == "product" else 1.0
 
 
 class Premises(nn.Module):
@@ -40,7 +41,7 @@ class Premises(nn.Module):
     ) -> None:
         super().__init__()
         self.membership, self.t_norm = membership, t_norm
-        self.starting_log_width = math.log(width or starting_width(membership, t_norm, features))
+        self.starting_log_width = math.log(width or starting_width(t_norm, features))
         self.normalize = nn.BatchNorm1d(features, affine=False) if normalize else nn.Identity()
         self.centres = nn.Parameter(torch.randn(rules, features) * centre_spread)
         self.log_widths = nn.Parameter(torch.full((rules, features), self.starting_log_width))

@@ -31,7 +31,7 @@ def assess(model: Classifier, images: Images) -> Assessment:
         return Assessment(predictions, accuracy, None)
     usage = torch.cat([head.premises(part).softmax(1) for part in features]).mean(0)
     log_usage = usage.clamp(min=1e-30).log()[None]
-    frozen = torch.cat([head.combine(log_usage, head.rule_outputs(part)).argmax(1) for part in features])
+    frozen = torch.cat([head.combine(log_usage, head.consequents(part)).argmax(1) for part in features])
     rules = RuleUse(
         effective_rules=float(torch.special.entr(usage).sum().exp()),
         frozen_accuracy=_share(frozen == images.labels),

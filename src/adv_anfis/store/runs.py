@@ -159,3 +159,8 @@ def read_outcome(path: Path) -> StoredOutcome:
         raise
     except (*UNREADABLE, RuntimeError) as error:
         raise DamagedFileError(path) from error
+
+
+def explanation_path(results_dir: Path, run: str) -> Path:
+    """Outside the report's folder, since the page shows training images."""
+    return results_dir / "explain" / f"{run.replace('/', '-')}.html"

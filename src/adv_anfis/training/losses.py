@@ -27,7 +27,7 @@ class MixedPrecision(nn.Module):
         if not isinstance(head, FuzzyHead):
             return head(features), features.new_zeros(len(features), 1)
         log_firing = head.premises(features)
-        return head.combine(log_firing, head.rule_outputs(features)), log_firing
+        return head.combine(log_firing, head.consequents(features)), log_firing
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.logits_and_firing(pixels)[0]

@@ -31,7 +31,7 @@ def untrained_model(cell: Cell, download: bool = False) -> Classifier:
     )
 
 
-def _training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
+def training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
     settings = cell.settings
     adversary = settings.train.adversary
     if adversary is None and isinstance(settings.head, AnfisSettings) and settings.head.agreement:
@@ -45,7 +45,7 @@ def _training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
 def make_run(cell: Cell, device: torch.device) -> RunRecord:
     settings, data, folder = cell.settings, cell.data, cell.folder
     whole = untrained_model(cell, download=not settings.weights).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    job = _training_job(cell, folder.checkpoint_path)
+    job = training_job(cell, folder.checkpoint_path)
     splits = (*data.training_and_validation(settings.train.validation_fraction), data.test)
     if whole.frozen and not (job.recipe.crop or job.recipe.flip or job.adversary or settings.weights):
         model, (training, validation, test) = head_alone(whole), (_features(cell, whole, s, device) for s in splits)

@@ -1,0 +1,123 @@
+"""Time the product's attacks beside stock and tuned peers, on the same weights, images, ε, steps and queries.
+
+    python scripts/benchmark.py [--images N] [--attacks pgd,square] [--no-stock] SETTINGS...
+
+SETTINGS are those of `run -m`. A model that is not stored yet is trained first, outside the timings. Each side runs
+in a process of its own, so it pays for its own warm-up, and its peak memory is its own.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+
+import peers
+import torch
+from pyautoattack import AutoAttack
+
+import adv_anfis
+from adv_anfis.cells import Cell
+from adv_anfis.config.compose import Composer
+from adv_anfis.config.named_attacks import attacks_by_name
+from adv_anfis.config.settings import Settings
+from adv_anfis.data.images import draw
+from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.api import attackable
+from adv_anfis.evaluation.normalized import NormalizedTarget, run_normalized
+from adv_anfis.pending import Holdings
+from adv_anfis.runtime import choose_device, describe_device
+from adv_anfis.store.files import locked
+from adv_anfis.worker import Worker
+
+STOCK_BATCH = 128
+
+
+def product(name, model, images, labels, settings):
+    if settings.protocol == "pixel":
+        result = adv_anfis.evaluate(model, images, labels, [name], settings.eps, settings.seed, escalate=False)
+        return result.outcomes[name].survived.mean(1).tolist()
+    device = next(model.parameters()).device
+    attack = attacks_by_name({name: {"steps": 40} if name == "pgd" else {}})[name]
+    with attackable(model, device):
+        target = NormalizedTarget(model, Images.of(images, labels, device), settings.seed)
+        return run_normalized(target, name, attack, settings.eps).survived.mean(1).tolist()
+
+
+def standard_autoattack(model, images, labels, eps, steps):
+    suite = AutoAttack(model, eps=eps, seed=0, device=images.device)
+    return suite.run_standard_evaluation(images, labels, batch_size=len(images))[0]
+
+
+def peer_plan(side, name, model, images, labels, settings):
+    """A description, and the work to time."""
+    if settings.protocol == "normalized":
+        images = model.normalize(images.to(next(model.parameters()).device)).cpu()
+        model = torch.nn.Sequential(model.backbone, model.head).eval()
+    attacked = model if side == "stock" else peers.Tuned(model)
+    if name == "strong":
+        attack, size = standard_autoattack, 1024 if torch.cuda.is_available() else STOCK_BATCH
+    elif side == "stock":
+        attack, size = peers.LIBRARIES[name][0], STOCK_BATCH
+    else:
+        attack, size = peers.best_setup(name, attacked, images, labels, settings.protocol)
+    steps = peers.PGD_STEPS[settings.protocol] if name == "pgd" else peers.QUERIES
+    work = attack, attacked, model, images, labels, settings.eps, steps, size
+    return f"{attack.__name__}, batch {size}", lambda: peers.accuracies(*work)
+
+
+def measure(side, name, settings_json, count):
+    cell = Cell(Settings.model_validate_json(settings_json))
+    device = choose_device(cell.settings.device)
+    model = adv_anfis.load_model(cell.folder.path, device, trust=True)
+    test = Images.from_split(cell.data.test.take(draw(cell.data.test.labels, count)), torch.device("cpu"))
+    inputs = model, test.pixels(), test.labels, cell.settings
+    torch.manual_seed(0)
+    setup, work = ("", lambda: product(name, *inputs)) if side == "product" else peer_plan(side, name, *inputs)
+    accuracies, seconds = peers.timed(work)
+    on_gpu = device.type == "cuda"
+    peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak, accuracies, setup
+
+
+def in_own_process(*arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--images", type=int, default=10_000 if torch.cuda.is_available() else 128)
+    parser.add_argument("--attacks", default="pgd,square", help="of pgd, square and strong (against AutoAttack)")
+    parser.add_argument("--no-stock", action="store_true", help="leave out the slowest side")
+    parser.add_argument("settings", nargs="*")
+    arguments = parser.parse_intermixed_args()
+    ratios = {}
+    for settings in Composer().expand(arguments.settings, multirun=True)[0]:
+        cell = Cell(settings)
+        with locked(cell.folder.path):
+            Worker(Holdings(cell)).ensure_model()
+        print(f"{settings.label}, {arguments.images} images, {describe_device(choose_device(settings.device))}")
+        for name in arguments.attacks.split(","):
+            own_seconds = None
+            for side in ("product", "tuned", "stock")[: 3 - arguments.no_stock]:
+                seconds, peak, accuracies, setup = in_own_process(
+                    side, name, settings.model_dump_json(by_alias=True), arguments.images
+                )
+                own_seconds = own_seconds or seconds
+                ratios.setdefault((name, side), []).append(seconds / own_seconds)
+                shown = " / ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)
+                print(
+                    f"  {name:7}{side:8}{seconds:7.1f} s {seconds / own_seconds:5.1f}× {peak / 1e9:5.2f} GB  "
+                    f"accuracy {shown}  {setup}",
+                    flush=True,
+                )
+    for (name, side), found in ratios.items():
+        if side != "product":
+            print(
+                f"{name} against {side}: geometric mean {statistics.geometric_mean(found):.1f}×, worst {min(found):.1f}×"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Goals that aim at a fuzzy head's rules."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.search.goals import Goal, Score, score_logits
+
+
+def _opened(head: nn.Module, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Log firing, each rule's own answer, and the logits."""
+    assert isinstance(head, FuzzyHead)
+    log_firing, outputs = head.premises(features), head.consequents(features)
+    return log_firing, head.votes(outputs), head.combine(log_firing, outputs)
+
+
+class Steering(Goal):
+    """Misclassification, by raising the chance that the image lands in a rule that would get it wrong."""
+
+    def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
+        log_firing, votes, logits = _opened(head, features)
+        own = labels.view(-1, 1, 1).expand(-1, votes.shape[1], 1)
+        wrongness = votes.scatter(2, own, -torch.inf).logsumexp(2) - votes.gather(2, own)[..., 0]
+        loss = (log_firing.log_softmax(1) + F.logsigmoid(wrongness)).logsumexp(1)
+        # Once it is in such a rule, the ordinary loss finishes the work.
+        score = score_logits(logits, labels)
+        return score._replace(loss=torch.where(loss.exp() > 0.4, score.loss, loss))
+
+
+class RuleFlip(Goal):
+    """The same label from another winning rule."""
+
+    def annotate(self, head: nn.Module, features: Tensor, labels: Tensor) -> Tensor:
+        return torch.stack([labels, _opened(head, features)[0].argmax(1)], 1)
+
+    def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
+        log_firing, _, logits = _opened(head, features)
+        label, rule = score_logits(logits, labels[:, 0]), score_logits(log_firing, labels[:, 1])
+        loss = torch.where(label.holds, rule.loss, -label.loss)
+        return Score(rule.holds | ~label.holds, torch.maximum(rule.margin, -label.margin), loss)
+
+
+class KeepFiring(Goal):
+    """Misclassification at as high a total firing as can be had, to slip past a detector of low firing."""
+
+    def annotate(self, head: nn.Module, features: Tensor, labels: Tensor) -> Tensor:
+        return torch.stack([labels, _opened(head, features)[0].logsumexp(1)], 1)
+
+    def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
+        log_firing, _, logits = _opened(head, features)
+        score, total = score_logits(logits, labels[:, 0].long()), log_firing.logsumexp(1)
+        # Best is the clean image's own firing; anything adversarial beats anything that is not.
+        shortfall = (total - labels[:, 1]).abs()
+        margin = torch.where(score.holds, score.margin, -1 / (1 + shortfall))
+        return Score(score.holds, margin, torch.where(score.holds, score.loss, -shortfall))

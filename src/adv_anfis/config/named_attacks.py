@@ -1,0 +1,35 @@
+"""The attacks of conf/attack, for callers in Python."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from adv_anfis.config.attacks import AttackSettings, OwnAttack, for_protocol
+from adv_anfis.config.settings import Attacks, validated
+from adv_anfis.errors import UserError, suggest
+
+
+def _read(name: str) -> dict[str, dict[str, Any]]:
+    known = {path.name.removesuffix(".yaml"): path for path in (files("adv_anfis.conf") / "attack").iterdir()}
+    if name not in known:
+        raise UserError(f"There is no attack '{name}'. {suggest(name, known)}")
+    entries: dict[str, Any] = yaml.safe_load(known[name].read_text(encoding="utf-8"))
+    return {key: entry for other in entries.pop("defaults", []) for key, entry in _read(other).items()} | entries
+
+
+def attacks_by_name(attacks: str | Sequence[str] | Mapping[str, Mapping[str, Any]]) -> dict[str, AttackSettings]:
+    names = [attacks] if isinstance(attacks, str) else attacks
+    entries: dict[str, Any] = {}
+    for name in names:
+        changes = dict(attacks[name]) if isinstance(attacks, Mapping) else {}
+        if "_target_" in changes:
+            entries[name] = changes
+        else:
+            entries |= {key: entry | changes for key, entry in _read(name).items()}
+    chosen: dict[str, AttackSettings] = validated(Attacks, entries, "attacks")
+    for attack in chosen.values():
+        if isinstance(attack, OwnAttack):
+            attack.check_arguments()
+    return {name: for_protocol(attack, "pixel") for name, attack in chosen.items()}

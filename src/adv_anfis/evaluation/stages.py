@@ -1,0 +1,146 @@
+"""Each attack as a list of searches, which the schedule runs in turn on the images that are left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from adv_anfis.attacks.base import Ball, Candidates, Search
+from adv_anfis.attacks.jitter import Jitter
+from adv_anfis.attacks.pgd import Pgd
+from adv_anfis.attacks.rule_goals import RuleFlip, Steering
+from adv_anfis.attacks.square import Square
+from adv_anfis.attacks.suites import MOST_TARGETS, Apgd, PluggedIn, autoattack
+from adv_anfis.config import attacks as config
+from adv_anfis.errors import UserError
+from adv_anfis.evaluation.target import Judge, Target
+from adv_anfis.search.goals import MISCLASSIFY, Goal
+from adv_anfis.search.network import Network
+from adv_anfis.search.smoothing import Smoothed
+
+# As in AutoAttack
+LONG_SQUARE = config.SquareSettings(
+    kind="square", queries=5000, restarts=1, p_init=0.8, loss="margin", rescale_schedule=False
+)
+RANDOM_DRAWS = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    search: Search
+    # Alters the search copy before the search gets it
+    view: Callable[[Network], Network] = lambda network: network
+    # Whether it may search in half precision
+    half: bool = True
+    # Whether a sample of its survivors is searched again in float32
+    audited: bool = False
+    # Take the images nearest to breaking first, and stop at a slice in which none breaks
+    triaged: bool = False
+    # Of the logical batch
+    batch_scale: float = 0.5
+
+
+@dataclass(frozen=True)
+class Attack:
+    stages: list[Stage]
+    judge: Judge
+    goal: Goal = MISCLASSIFY
+    findings: tuple[str, ...] = ()
+
+
+def smoothed(network: Network) -> Network:
+    return network.altered(body=Smoothed(network.body), head=Smoothed(network.head))
+
+
+def _averaged(draws: int) -> Callable[[Network], Network]:
+    return lambda network: network.altered(draws=draws) if network.is_random else network
+
+
+def _hides_gradients(target: Target) -> bool:
+    network = smoothed(target.copies.exact)
+    network.gradient(MISCLASSIFY, target.copies.images[:1], target.copies.labels[:1])
+    return bool(network.body.used or network.head.used)
+
+
+def _strong(target: Target) -> list[Stage]:
+    """Cheapest first."""
+    ranks = range(1, 1 + min(MOST_TARGETS, target.classes - 1))
+    if target.is_random:
+        few, many = _averaged(RANDOM_DRAWS // 4), _averaged(RANDOM_DRAWS)
+        searches: list[Search] = [Pgd(100, 20), *map(Apgd, ranks)]
+        views = [many, *(lambda network: smoothed(many(network)),) * _hides_gradients(target)]
+        return [Stage(Pgd(20, 4), few), *(Stage(search, view, triaged=True) for view in views for search in searches)]
+    stages = [Stage(Pgd(20, 4), audited=True), Stage(Apgd()), Stage(Apgd(1))]
+    stages += [Stage(Apgd(rank), triaged=True) for rank in ranks[1:]]
+    if _hides_gradients(target):
+        searches = [Pgd(100, 20), *map(Apgd, ranks[:3])]
+        stages += [Stage(search, smoothed, triaged=True) for search in searches]
+    if target.has_rules:
+        stages.append(Stage(Pgd(100, 20, goal=Steering()), triaged=True))
+    return [*stages, Stage(Square(LONG_SQUARE), triaged=True, batch_scale=1)]
+
+
+def _pgd(settings: config.PgdSettings | config.GradientSteps, goal: Goal = MISCLASSIFY) -> Pgd:
+    assert settings.steps is not None
+    return Pgd(settings.steps, settings.alpha_divisor, getattr(settings, "random_start", True), goal)
+
+
+@dataclass(frozen=True)
+class _Transferred:
+    pgd: Pgd
+    source: Target
+
+    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
+        source = self.source
+        return source.chunks.retrying(lambda: self.pgd(source.copies.fast, images, labels, ball, seed))
+
+
+def build_attack(
+    settings: config.AttackSettings, target: Target, norm: config.Norm, source: Target | None = None
+) -> Attack:
+    if settings.needs_rules and not target.has_rules:
+        raise UserError("This attack aims at fuzzy rules, and the model has none.")
+    judge = target.judge
+    match settings:
+        case config.OwnAttack():
+            return Attack([Stage(PluggedIn(settings), half=False, batch_scale=0.25)], judge)
+        case config.SquareSettings():
+            return Attack([Stage(Square(settings), batch_scale=1)], judge)
+        case config.SuiteSettings(kind="strong"):
+            return Attack(_strong(target), judge)
+        case config.SuiteSettings():
+            height, width = target.images.store.shape[2:]
+            own_square = [Stage(Square(LONG_SQUARE))] * (norm == "L2" and height != width)
+            return Attack([Stage(autoattack, half=False), *own_square], judge)
+        case config.TransferSettings():
+            if source is None:
+                raise UserError("attack=transfer takes its sources from a results folder; use the command line.")
+            transferred = _Transferred(replace(_pgd(settings), last_iterate=True), source)
+            return Attack([Stage(transferred, half=False)], judge)
+    assert not isinstance(settings, config.SuiteSettings)
+    attack = _gradient_attack(settings, target)
+    is_short = _pgd(settings).steps < settings.alpha_divisor
+    return replace(attack, findings=("short_budget",) * is_short)
+
+
+def _gradient_attack(settings: config.PgdSettings | config.GradientSteps, target: Target) -> Attack:
+    judge = target.judge
+    match settings:
+        case config.RuleAttackSettings(kind="softened"):
+            return Attack([Stage(_pgd(settings), smoothed)], judge)
+        case config.RuleAttackSettings():
+            return Attack([Stage(_pgd(settings, Steering()))], judge)
+        case config.RuleFlipSettings():
+            goal = RuleFlip()
+            return Attack([Stage(_pgd(settings, goal), half=False)], judge, goal)
+        case config.EotSettings():
+            return Attack([Stage(_pgd(settings), _averaged(settings.samples))], judge)
+        case config.TransformsSettings():
+            jitter, draws = Jitter(settings), settings.samples
+
+            def view(network: Network) -> Network:
+                return network.behind(jitter, is_random=True).altered(draws=draws)
+
+            judge = Judge(view(target.copies.original), target.seed)
+            return Attack([Stage(replace(_pgd(settings), exhaustive=True), view)], judge)
+    return Attack([Stage(_pgd(settings), audited=True)], judge)

@@ -1,0 +1,107 @@
+"""What all figures share."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from adv_anfis.report.labels import in_order, title
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---", "ooo")
+LINES = ("-", "--", ":", "-.")
+MARKERS = "os^Dv<>PX*"
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "hatch.linewidth": 0.6,
+    "pdf.fonttype": 42,
+    # A user's $ is a dollar sign.
+    "text.parse_math": False,
+}
+DOTS_PER_INCH = 150
+
+
+class Palette:
+    """One colour for each backbone and one pattern for each head, the same in every figure."""
+
+    def __init__(self, models: Iterable[str], heads: Iterable[str]) -> None:
+        self.models = list(dict.fromkeys([*map(title, ("convnet", "vgg", "resnet18")), *in_order(models)]))
+        self.heads = list(dict.fromkeys([*map(title, ("fc", "anfis")), *in_order(heads)]))
+
+    def colour(self, model: str) -> str:
+        return COLOURS[self.models.index(model) % len(COLOURS)]
+
+    def pattern(self, head: str, choices: Any) -> Any:
+        return choices[self.heads.index(head) % len(choices)]
+
+    def line(self, model: str, head: str) -> dict[str, Any]:
+        return {
+            "color": self.colour(model),
+            "linestyle": self.pattern(head, LINES),
+            "marker": self.pattern(head, MARKERS),
+        }
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+    # On a page, in CSS pixels
+    width: int
+
+    @property
+    def uri(self) -> str:
+        return png_uri(self.png)
+
+
+def png_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(STYLE):
+        yield
+
+
+def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    """`count` axes, each of this size in inches."""
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    figure = Figure((width * columns, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def shared_legend(figure: Figure) -> None:
+    """Below the panels, with each label once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.7 + 0.065 * max(map(len, entries))))))
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, handlelength=3)
+
+
+def finish(figure: Figure, name: str, caption: str, with_pdf: bool = True) -> Drawing:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+    pdf = io.BytesIO()
+    if with_pdf:
+        figure.set_layout_engine("none")  # the layout just found serves again
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Drawing(name, caption, png.getvalue(), pdf.getvalue(), round(105 * figure.get_figwidth()))

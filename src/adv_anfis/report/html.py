@@ -1,0 +1,26 @@
+"""Self-contained pages."""
+
+import io
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
+from PIL import Image
+
+from adv_anfis.outcomes import format_eps
+from adv_anfis.report.drawing import png_uri
+
+
+def picture_uri(pixels: NDArray[np.generic]) -> str:
+    """Of (channels, height, width) values from 0 to 255."""
+    array = np.asarray(pixels, float).round().clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
+    Image.fromarray(array[..., 0] if array.shape[2] == 1 else array).save(content := io.BytesIO(), "PNG")
+    return png_uri(content.getvalue())
+
+
+def render(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("adv_anfis.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"eps": format_eps, "percent": "{:.1%}".format}
+    return environment.get_template(template).render(values)

@@ -1,0 +1,123 @@
+"""A model's layers as a torch.fx graph, simplified for inference."""
+
+import copy
+import operator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, fx, nn
+from torch.fx.passes.shape_prop import ShapeProp
+from torch.nn.utils import fuse_conv_bn_eval
+
+POINTWISE = {
+    *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish, nn.Hardswish, nn.Tanh, nn.Sigmoid),
+    *(nn.BatchNorm2d, F.relu, F.relu6, F.leaky_relu, F.elu, F.gelu, F.silu, torch.relu, torch.tanh, torch.sigmoid),
+    *(operator.add, operator.sub, operator.mul, operator.truediv, torch.add, "relu", "tanh", "sigmoid", "square"),
+}
+POOLS = {nn.MaxPool2d, nn.AvgPool2d}
+NO_OPS = {nn.Identity, nn.Dropout, nn.Dropout2d}
+
+
+def module_of(node: fx.Node) -> nn.Module | None:
+    owner = node.graph.owning_module
+    return owner.get_submodule(str(node.target)) if owner and node.op == "call_module" else None
+
+
+def operation(node: fx.Node) -> object:
+    """A module's class, a function, or a method's name."""
+    if (module := module_of(node)) is not None:
+        return type(module)
+    return node.target if node.op in ("call_function", "call_method") else None
+
+
+def shape_of(node: fx.Node) -> tuple[int, ...]:
+    """For a batch of one; empty for anything but a tensor."""
+    return tuple(getattr(node.meta.get("tensor_meta"), "shape", ()))
+
+
+def call_module(graph: fx.GraphModule, node: fx.Node, module: nn.Module) -> None:
+    """Make `node` call a module of its own on its first argument."""
+    name = f"search_{node.name}"
+    graph.add_module(name, module)
+    node.op, node.target, node.args, node.kwargs = "call_module", name, node.args[:1], {}
+
+
+def _bypass(node: fx.Node) -> None:
+    node.replace_all_uses_with(node.all_input_nodes[0])
+    node.graph.erase_node(node)
+
+
+def _simplify(graph: fx.GraphModule, node: fx.Node) -> None:
+    kind, inputs = operation(node), node.all_input_nodes
+    if kind in NO_OPS:
+        _bypass(node)
+    elif kind is F.max_pool2d and len(inputs) == 1:
+        options = {key: value for key, value in node.kwargs.items() if value is not None}
+        call_module(graph, node, nn.MaxPool2d(*node.args[1:], **options))  # type: ignore[arg-type]
+    elif kind is nn.BatchNorm2d and operation(inputs[0]) is nn.Conv2d and len(inputs[0].users) == 1:
+        convolution, norm = module_of(inputs[0]), module_of(node)
+        assert isinstance(convolution, nn.Conv2d)
+        assert isinstance(norm, nn.BatchNorm2d)
+        call_module(graph, inputs[0], fuse_conv_bn_eval(convolution, norm))
+        _bypass(node)
+
+
+class Opaque(nn.Module):
+    """Stays one node in a graph, so that what is inside need not be traceable."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.inner(inputs)
+        return outputs
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return isinstance(m, Opaque) or super().is_leaf_module(m, module_qualified_name)
+
+
+@torch.no_grad()
+def trace(model: nn.Module, image: Tensor) -> fx.GraphModule:
+    """A frozen, channels-last copy with batch norm folded in. Raises for a model that fx cannot follow."""
+    root = nn.Sequential(copy.deepcopy(model)).eval()
+    graph = fx.GraphModule(root, _Tracer().trace(root))
+    for node in list(graph.graph.nodes):
+        _simplify(graph, node)
+    graph.delete_all_unused_submodules()
+    graph.recompile()
+    graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    ShapeProp(graph).propagate(image.clone())
+    return graph
+
+
+def _convert(value: object, dtype: torch.dtype) -> object:
+    return value.to(dtype) if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+def with_convolutions_in(dtype: torch.dtype, traced: fx.GraphModule) -> fx.GraphModule:
+    """A copy whose convolutions, and the pools and activations between them, run in `dtype`. The rest stays float32."""
+    graph = copy.deepcopy(traced)
+    halved: set[fx.Node] = set()
+
+    def convert_input(node: fx.Node, source: fx.Node, wanted: torch.dtype) -> None:
+        with graph.graph.inserting_before(node):
+            node.replace_input_with(source, graph.graph.call_function(_convert, (source, wanted)))
+
+    for node in list(graph.graph.nodes):
+        kind, inputs = operation(node), node.all_input_nodes
+        if kind is nn.Conv2d:
+            call_module(graph, node, copy.deepcopy(graph.get_submodule(node.target)).to(dtype))
+            halved.add(node)
+            if inputs[0] not in halved:
+                convert_input(node, inputs[0], dtype)
+        elif (kind in POINTWISE or kind in POOLS) and kind is not nn.BatchNorm2d and halved.issuperset(inputs):
+            halved.add(node)
+        else:
+            for source in halved.intersection(inputs):
+                convert_input(node, source, torch.float32)
+    graph.delete_all_unused_submodules()
+    graph.recompile()
+    return graph

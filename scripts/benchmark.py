@@ -114,9 +114,8 @@ def main():
                 )
     for (name, side), found in ratios.items():
         if side != "product":
-            print(
-                f"{name} against {side}: geometric mean {statistics.geometric_mean(found):.1f}×, worst {min(found):.1f}×"
-            )
+            mean = statistics.geometric_mean(found)
+            print(f"{name} against {side}: geometric mean {mean:.1f}×, worst {min(found):.1f}×")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ name: standard
 epochs: 10
 batch_size: 128
 optimizer: adamw  # or sgd, with Nesterov momentum
-learning_rate: 0.002
+learning_rate: 0.003
 weight_decay: 0.05
 schedule: cosine  # or one_cycle
 crop: 0.0  # largest random shift, as a share of the image's side

@@ -58,7 +58,7 @@ class Outcome:
         return replace(self, findings=tuple(joined))
 
     def smallest_breaking_eps(self) -> NDArray[np.float32]:
-        return np.where(self.survived, np.inf, np.array(self.eps)[:, None]).min(0).astype(np.float32)
+        return np.asarray(np.where(self.survived, np.inf, np.array(self.eps)[:, None]).min(0), np.float32)
 
     def metrics(self, step: int) -> dict[str, float]:
         clean = float(self.clean.mean())

@@ -58,7 +58,8 @@ def _curve_line(curve: StoredOutcome, others: list[StoredOutcome]) -> str:
     radii, trusted = tightened(curve, others)
     median = median_radius(radii)
     doubt = "" if trusted else " Unreliable: other attacks found much smaller ones, or the search found none."
-    return f"Median breaking radius {_shown(median, '.3g')} ({_shown(255 * median, '.2f')}/255), {len(radii)} images.{doubt}"
+    figure = f"{_shown(median, '.3g')} ({_shown(255 * median, '.2f')}/255)"
+    return f"Median breaking radius {figure}, from {len(radii)} images.{doubt}"
 
 
 def describe(holdings: Holdings) -> str:

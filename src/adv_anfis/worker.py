@@ -47,7 +47,7 @@ class Worker:
     @cached_property
     def model(self) -> Classifier:
         model = load_model(self.cell.folder.path, self.device, trust=True)
-        return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return model.to(memory_format=torch.channels_last)
 
     def test_images(self, count: int) -> Images:
         test = self.cell.data.test

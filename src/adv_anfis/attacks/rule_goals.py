@@ -1,7 +1,6 @@
 """Goals that aim at a fuzzy head's rules."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from adv_anfis.models.heads import FuzzyHead
@@ -20,12 +19,11 @@ class Steering(Goal):
 
     def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
         log_firing, votes, logits = _opened(head, features)
-        own = labels.view(-1, 1, 1).expand(-1, votes.shape[1], 1)
-        wrongness = votes.scatter(2, own, -torch.inf).logsumexp(2) - votes.gather(2, own)[..., 0]
-        loss = (log_firing.log_softmax(1) + F.logsigmoid(wrongness)).logsumexp(1)
-        # Once it is in such a rule, the ordinary loss finishes the work.
+        errs = votes.argmax(2) != labels[:, None]
+        share = log_firing.log_softmax(1).masked_fill(~errs, torch.finfo(logits.dtype).min).logsumexp(1)
+        # With no such rule, or once the image is in one, the ordinary loss does the work.
         score = score_logits(logits, labels)
-        return score._replace(loss=torch.where(loss.exp() > 0.4, score.loss, loss))
+        return score._replace(loss=torch.where(errs.any(1) & (share.exp() < 0.5), share, score.loss))
 
 
 class RuleFlip(Goal):

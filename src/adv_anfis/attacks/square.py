@@ -1,5 +1,6 @@
 """torchattacks' Square, answered by incremental inference."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from adv_anfis.attacks.base import Ball, Candidates
 from adv_anfis.config.attacks import SquareSettings
 from adv_anfis.search.goals import split_scores
 from adv_anfis.search.network import Network
+from adv_anfis.search.regions import Region
 
 # Below this many multiply-adds a query, the bookkeeping costs more than a full pass. A count decides, not a stopwatch,
 # because the two differ in rounding and a result must not depend on how busy the machine was.
@@ -26,6 +28,10 @@ class _Answers:
         if self.incremental and len(labels) * self.incremental.bytes_per_image > network.chunks.memory:
             self.incremental = None
         self.least_loss: Tensor | None = None
+        # Rows that the search holds to be broken
+        self.claimed = torch.zeros_like(labels, dtype=torch.bool)
+        # The latest two draws of Square: (start, upper bound) for the window's top, and for its left
+        self.draws: deque[tuple[int, int]] = deque(maxlen=2)
 
     def __call__(self, images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         if self.incremental and len(rows) * self.incremental.multiply_adds < LEAST_WORK.get(rows.device.type, 0):
@@ -37,9 +43,18 @@ class _Answers:
             margin, loss = self._margin_and_loss(rows, self.incremental.remember(images))
             self.least_loss = loss.clone()
         else:
-            margin, loss = self._margin_and_loss(rows, self.incremental.query(rows, images, self._keep))
+            margin, loss = self._margin_and_loss(
+                rows, self.incremental.query(rows, images, self._window(images), self._keep)
+            )
         # The slack keeps a row in the search until the judge is sure to agree.
         return margin + self.network.slack, loss
+
+    def _window(self, images: Tensor) -> Region:
+        """A window starts below its side's length less its own. On oblong images that bound can be negative."""
+        (top, top_bound), (left, left_bound) = self.draws
+        height, width = images.shape[2:]
+        rows, columns = range(height)[top : top + height - top_bound], range(width)[left : left + width - left_bound]
+        return Region(rows.start, rows.stop, columns.start, columns.stop)
 
     def release(self) -> None:
         if self.incremental:
@@ -64,11 +79,16 @@ class _Square(torchattacks.Square):  # type: ignore[misc]
     """Gets row numbers for labels, so that each query tells which images it is about."""
 
     answers: _Answers
-    claimed: Tensor
+
+    def random_int(self, low: int, high: int) -> int:
+        """The same draw as torchattacks', kept on the CPU so that a GPU need not hand it back."""
+        start = int(low + (high - low) * torch.rand([1]))
+        self.answers.draws.append((start, high))
+        return start
 
     def margin_and_loss(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         margin, loss = self.answers(x, y)
-        self.claimed[y] |= margin <= 0
+        self.answers.claimed[y] |= margin <= 0
         return margin, loss.clone()
 
 
@@ -110,10 +130,9 @@ class Square:
             resc_schedule=settings.rescale_schedule,
         )
         attack.answers = _Answers(network, labels, settings.loss, incremental=ball.norm == "Linf")
-        # Assigned past torchattacks' __setattr__, which compares every value with those it has seen before.
-        vars(attack)["claimed"] = torch.zeros_like(labels, dtype=torch.bool)
         attack.init_hyperparam(images)
         try:
-            return attack.attack_single_run(images, torch.arange(len(images), device=images.device))[1], attack.claimed
+            best = attack.attack_single_run(images, torch.arange(len(images), device=images.device))[1]
+            return best, attack.answers.claimed
         finally:
             attack.answers.release()

@@ -37,7 +37,7 @@ def _fetch(source: Any, supplied: Path) -> dict[str, Any]:
         archives = Path(root, source.__name__, "raw") if hasattr(source, "mirrors") else Path(root)
         if supplied.is_dir():
             shutil.copytree(supplied, archives, dirs_exist_ok=True)
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for split in ("train", "test"):
             part = source(root, train=split == "train", download=True)
             arrays |= {f"{split}_images": np.asarray(part.data), f"{split}_labels": np.asarray(part.targets, np.uint8)}

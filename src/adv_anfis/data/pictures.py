@@ -54,7 +54,7 @@ def white_level(darkest: float, brightest: float) -> tuple[int, tuple[str, ...]]
 
 
 def to_bytes(values: NDArray[np.generic], white: int) -> NDArray[np.uint8]:
-    return np.rint(values.astype(np.float32) * (255 / white)).astype(np.uint8)
+    return np.asarray(np.rint(values.astype(np.float32) * (255 / white)), np.uint8)
 
 
 def render(image: Image.Image, size: Size, channels: int) -> NDArray[np.uint8]:

@@ -99,13 +99,13 @@ def _locate(path: Path, names: "pd.Series[str]") -> list[Path]:
 def _check_rows(path: Path, table: pd.DataFrame) -> None:
     def refuse(faulty: "pd.Series[bool]", reason: str) -> None:
         for line, row in table[faulty].head(1).iterrows():
-            raise UserError(f"{path}, line {line}: {reason.format(**row.to_dict())}.")
+            raise UserError(f"{path}, line {line}: {reason.format_map(row)}.")
 
     for role in table:
         refuse(table[role] == "", f"the {role} is empty")
     spellings = table["label"].groupby(table["label"].str.casefold()).transform("first")
     refuse(table["label"] != spellings, "the label '{label}' also occurs in another letter case; use one spelling")
-    refuse(table["file"].duplicated(), "'{file}' is listed twice; an image has one label")
+    refuse(table["file"].duplicated(), "{file} is listed twice; an image has one label")
     if "split" in table:
         refuse(~table["split"].str.lower().isin(SPLIT_NAMES), "the split '{split}' is not train, val or test")
 
@@ -116,9 +116,9 @@ def read_table(path: Path, settings: DatasetSettings) -> Source:
         table = _read_columns(path, chosen)
     except (UnicodeDecodeError, pd.errors.ParserError, csv.Error) as error:
         raise UserError(f"{path} cannot be read ({str(error).strip()}). Save it as CSV in UTF-8.") from error
+    table = table.assign(file=pd.Series(_locate(path, table["file"]), table.index))
     _check_rows(path, table)
-    # Sorting a spreadsheet must not change the splits.
-    table = table.assign(file=_locate(path, table["file"])).sort_values("file")
+    table = table.sort_values("file")  # so that sorting a spreadsheet does not change the splits
     paths, labels = table["file"].tolist(), table["label"].tolist()
     splits = table["split"].str.lower().map(SPLIT_NAMES).tolist() if "split" in table else ["train"] * len(table)
     groups = table["group"].str.casefold().tolist() if "group" in table else None

@@ -71,7 +71,7 @@ class Schedule:
     def _search(self, stage: Stage, network: Network, rows: Tensor, ball: Ball, key: object) -> Tensor:
         """Returns the rows that deserve another search in float32."""
         doubtful, viewed = [rows[:0]], stage.view(network)
-        self.bar.total += len(rows)
+        self.bar.total = (self.bar.total or 0) + len(rows)
         for number, batch in enumerate(rows.split(batch_size(self.target.images, stage.batch_scale))):
             if not len(batch):
                 continue

@@ -22,6 +22,7 @@ from adv_anfis.search.smoothing import Smoothed
 LONG_SQUARE = config.SquareSettings(
     kind="square", queries=5000, restarts=1, p_init=0.8, loss="margin", rescale_schedule=False
 )
+FINE_PGD = Pgd(steps=100, alpha_divisor=20)
 RANDOM_DRAWS = 16
 
 
@@ -48,36 +49,39 @@ class Attack:
     findings: tuple[str, ...] = ()
 
 
-def smoothed(network: Network) -> Network:
-    return network.altered(body=Smoothed(network.body), head=Smoothed(network.head))
+def smoothed(network: Network, keep_values: bool = True) -> Network:
+    return network.altered(body=Smoothed(network.body, keep_values), head=Smoothed(network.head, keep_values))
 
 
 def _averaged(draws: int) -> Callable[[Network], Network]:
     return lambda network: network.altered(draws=draws) if network.is_random else network
 
 
-def _hides_gradients(target: Target) -> bool:
-    network = smoothed(target.copies.exact)
-    network.gradient(MISCLASSIFY, target.copies.images[:1], target.copies.labels[:1])
-    return bool(network.body.used or network.head.used)
+def _masks(target: Target) -> set[str]:
+    body, head = (Smoothed(part, True) for part in (target.copies.exact.body, target.copies.exact.head))
+    probing = target.copies.exact.altered(body=body, head=head)
+    target.chunks.retrying(lambda: probing.gradient(MISCLASSIFY, target.copies.images, target.copies.labels))
+    return body.found | head.found
 
 
 def _strong(target: Target) -> list[Stage]:
     """Cheapest first."""
-    ranks = range(1, 1 + min(MOST_TARGETS, target.classes - 1))
-    if target.is_random:
-        few, many = _averaged(RANDOM_DRAWS // 4), _averaged(RANDOM_DRAWS)
-        searches: list[Search] = [Pgd(100, 20), *map(Apgd, ranks)]
-        views = [many, *(lambda network: smoothed(many(network)),) * _hides_gradients(target)]
-        return [Stage(Pgd(20, 4), few), *(Stage(search, view, triaged=True) for view in views for search in searches)]
-    stages = [Stage(Pgd(20, 4), audited=True), Stage(Apgd()), Stage(Apgd(1))]
-    stages += [Stage(Apgd(rank), triaged=True) for rank in ranks[1:]]
-    if _hides_gradients(target):
-        searches = [Pgd(100, 20), *map(Apgd, ranks[:3])]
-        stages += [Stage(search, smoothed, triaged=True) for search in searches]
+    targeted: list[Search] = [Apgd(rank) for rank in range(1, 1 + min(MOST_TARGETS, target.classes - 1))]
+    masks, plain = _masks(target), _averaged(RANDOM_DRAWS)
+    # Behind a hard mask, margins say little about which images are near breaking.
+    triaged = "hard" not in masks
+    stages = [Stage(Pgd(20, 4), _averaged(RANDOM_DRAWS // 4), audited=not target.is_random)]
+    if masks:
+        stages += [Stage(search, lambda n: smoothed(plain(n)), triaged=triaged) for search in [FINE_PGD, *targeted[:3]]]
+    if "hard" in masks:
+        searches: list[Search] = [replace(FINE_PGD, exhaustive=True), *targeted[:3]]
+        stages += [Stage(search, lambda n: smoothed(plain(n), keep_values=False)) for search in searches]
+    stages += [Stage(FINE_PGD if target.is_random else Apgd(), plain), Stage(targeted[0], plain)]
+    stages += [Stage(search, plain, triaged=True) for search in targeted[1:]]
     if target.has_rules:
-        stages.append(Stage(Pgd(100, 20, goal=Steering()), triaged=True))
-    return [*stages, Stage(Square(LONG_SQUARE), triaged=True, batch_scale=1)]
+        stages.append(Stage(replace(FINE_PGD, goal=Steering()), plain, triaged=True))
+    # Noise would drown the small gains that Square goes by.
+    return stages + [Stage(Square(LONG_SQUARE), triaged=triaged, batch_scale=1)] * (not target.is_random)
 
 
 def _pgd(settings: config.PgdSettings | config.GradientSteps, goal: Goal = MISCLASSIFY) -> Pgd:

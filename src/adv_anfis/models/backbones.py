@@ -1,5 +1,7 @@
 """Networks from normalised images to feature vectors."""
 
+from typing import Any
+
 from torch import nn
 from torchvision.models import resnet18
 
@@ -11,32 +13,36 @@ from adv_anfis.errors import UserError, suggest
 SMALL_SIDE = 64
 
 
-def _block(inputs: int, outputs: int, pool: bool = False) -> list[nn.Module]:
+def _block(inputs: int, outputs: int, pool: bool = False, norm: bool = True) -> list[nn.Module]:
+    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, 3, padding=1, bias=not norm)]
     # Pooling before the ReLU gives the same result as after it, for a quarter of the work.
-    pooling = [nn.MaxPool2d(2)] if pool else []
-    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), *pooling, nn.ReLU(True)]
+    return layers + [nn.BatchNorm2d(outputs)] * norm + [nn.MaxPool2d(2)] * pool + [nn.ReLU(inplace=True)]
 
 
-def _shrinking_stem(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+def _shrinking_stem(channels: int, height: int, width: int) -> tuple[list[nn.Module], tuple[int, int, int]]:
     layers: list[nn.Module] = []
     while height * width > SMALL_SIDE**2 and min(height, width) >= 16:
         layers += _block(channels, 32, pool=True)
         channels, height, width = 32, height // 2, width // 2
-    return layers, channels
+    return layers, (channels, height, width)
 
 
 def convnet(shape: tuple[int, int, int], dropout: float) -> nn.Module:
-    stem, channels = _shrinking_stem(*shape)
-    blocks = [*_block(channels, 32, pool=True), *_block(32, 64), *_block(64, 64, pool=True)]
-    return nn.Sequential(*stem, *blocks, nn.Flatten(), nn.Dropout(dropout))
+    """Without batch norm: with it, `protocol=normalized` takes MNIST to chance, where the paper reports 98%."""
+    layers, (channels, _, _) = _shrinking_stem(*shape)
+    for width, pool in ((32, True), (64, False), (64, True)):
+        layers += _block(channels, width, pool, norm=False)
+        channels = width
+    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(dropout))
 
 
 def vgg(shape: tuple[int, int, int]) -> nn.Module:
-    layers, channels = _shrinking_stem(*shape)
-    for width in (64, 128, 256):
-        layers += [*_block(channels, width), *_block(width, width, pool=True)]
-        channels = width
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    layers, (channels, height, width) = _shrinking_stem(*shape)
+    for filters in (64, 128, 256):
+        layers += [*_block(channels, filters), *_block(filters, filters, pool=True)]
+        channels = filters
+    hidden = nn.Linear(channels * (height // 8) * (width // 8), 256, bias=False)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.3), hidden, nn.BatchNorm1d(256), nn.ReLU(inplace=True))
 
 
 def resnet(shape: tuple[int, int, int]) -> nn.Module:
@@ -59,7 +65,7 @@ def timm_backbone(settings: TimmSettings, shape: tuple[int, int, int], download:
         raise UserError(f"timm has no model '{settings.name}'. {suggest(settings.name, timm.list_models())[:200]}")
     try:
         config = timm.get_pretrained_cfg(settings.name)
-        size = {"img_size": shape[1:]} if config and config.fixed_input_size else {}
+        size: dict[str, Any] = {"img_size": shape[1:]} if config and config.fixed_input_size else {}
         network: nn.Module = timm.create_model(
             settings.name, pretrained=settings.pretrained and download, num_classes=0, **size
         )

@@ -22,11 +22,11 @@ class FuzzyHead(nn.Module):
 
     def contributions(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
         """Each rule's share of the logits: (images, rules, classes)."""
-        return log_firing.softmax(1).unsqueeze(2) * outputs.unflatten(1, (self.rules, -1))
+        return log_firing.softmax(1).unsqueeze(2) * self.votes(outputs)
 
     def votes(self, outputs: Tensor) -> Tensor:
         """The logits if a rule fired alone: (images, rules, classes)."""
-        return outputs.reshape(len(outputs), self.rules, -1)
+        return outputs.reshape(outputs.shape[0], self.rules, -1)
 
     def combine(self, log_firing: Tensor, outputs: Tensor) -> Tensor:
         return self.contributions(log_firing, outputs).sum(1)

@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -28,6 +29,7 @@ def serialize(tensors: Mapping[str, Tensor]) -> bytes:
 
 def read_state(path: Path) -> dict[str, Tensor]:
     """A state dict, without the prefixes that `torch.compile` and data-parallel wrappers add."""
+    state: Any
     try:
         if path.suffix == ".safetensors":
             state = safetensors.torch.load_file(path)
@@ -41,10 +43,10 @@ def read_state(path: Path) -> dict[str, Tensor]:
         state = next((state[key] for key in NESTED_UNDER if isinstance(state.get(key), Mapping)), state)
     if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
         raise UserError(f"{path} is not a state dict. Save it with torch.save(model.state_dict(), path).")
-    state = {WRAPPER_PREFIX.sub("", name): tensor for name, tensor in state.items()}
-    while state and all(name.startswith("module.") for name in state):
-        state = {name.removeprefix("module."): tensor for name, tensor in state.items()}
-    return state
+    plain = {WRAPPER_PREFIX.sub("", name): tensor for name, tensor in state.items()}
+    while plain and all(name.startswith("module.") for name in plain):
+        plain = {name.removeprefix("module."): tensor for name, tensor in plain.items()}
+    return plain
 
 
 def load_state(module: nn.Module, state: Mapping[str, Tensor], path: Path) -> None:

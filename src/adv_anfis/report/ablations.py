@@ -71,7 +71,7 @@ def _draw(axes: Axes, key: str, lines: list[Series], response: tuple[str, str, i
         estimates = [Estimate.of(scale * line.runs[value][column].dropna()) for value in present]
         places = [values.index(value) + 0.06 * (number - (len(lines) - 1) / 2) for value in present]
         first, spread = line.first, np.nan_to_num([each.half_width for each in estimates])
-        style = palette.line(first["model_label"], first["head_label"]) | {"linestyle": ""}
+        style = palette.line(first["model_label"], first["head_label"], linestyle="")
         name = model_name(title(first["model"]), title(first["head"]))
         axes.errorbar(places, [each.mean for each in estimates], spread, capsize=2, label=name, **style)
     axes.set_xticks(range(len(values)), [value.replace(", ", "\n") for value in values])
@@ -95,7 +95,9 @@ def ablation_figures(study: Study, palette: Palette) -> list[Drawing]:
     runs = _per_run(study)
     settings = pd.DataFrame(runs["settings"].tolist())
     varied = [
-        key for key in sorted(settings) if settings[key].nunique() > 1 and key.startswith(("head.", "train.", "model."))
+        key
+        for key in sorted(map(str, settings))
+        if settings[key].nunique() > 1 and key.startswith(("head.", "train.", "model."))
     ]
     found = [
         (key, series) for key in varied if (series := _series(runs, key)) and key not in ("model.name", "head.name")

@@ -56,7 +56,7 @@ def _on_shared_images(pair: Any) -> dict[str, float]:
 def paired_differences(study: Study) -> pd.DataFrame:
     """One row for each measure, cell and seed that a head shares with FC."""
     rows = study.rows[(study.rows["attack"] == "worst") | (study.rows["protocol"] == "normalized")]
-    whole = {"attack_label": "", "eps": -1.0}
+    whole: dict[str, Any] = {"attack_label": "", "eps": -1.0}
     attacked, clean = _paired(rows), _paired(rows.assign(**whole).drop_duplicates([*PAIR, "run"]))
     parts = [
         pairs.assign(measure=measure, difference=pairs[measure] - pairs[f"{measure}_fc"], images=pairs[images])
@@ -79,7 +79,7 @@ def _averaged(differences: pd.DataFrame) -> tuple[Estimate, str]:
     by_cell = differences.pivot(index=CELL, columns="seed", values="difference")
     present = by_cell.notna().to_numpy()
     seeds = max(present, key=lambda row: (row.sum(), (present >= row).all(1).sum()))
-    covered = by_cell.loc[(present >= seeds).all(1), seeds]
+    covered = by_cell.iloc[np.flatnonzero((present >= seeds).all(1)), np.flatnonzero(seeds)]
     datasets = in_order(covered.index.get_level_values("dataset_label"))
     # Data sets count equally, however many ε each has.
     per_seed = covered.groupby(level="dataset_label").mean().mean()

@@ -46,12 +46,9 @@ class Palette:
     def pattern(self, head: str, choices: Any) -> Any:
         return choices[self.heads.index(head) % len(choices)]
 
-    def line(self, model: str, head: str) -> dict[str, Any]:
-        return {
-            "color": self.colour(model),
-            "linestyle": self.pattern(head, LINES),
-            "marker": self.pattern(head, MARKERS),
-        }
+    def line(self, model: str, head: str, **changes: Any) -> dict[str, Any]:
+        style = {"linestyle": self.pattern(head, LINES), "marker": self.pattern(head, MARKERS)}
+        return {"color": self.colour(model), **style, **changes}
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def _draw_bars(axes: Axes, panel: Comparison, palette: Palette) -> None:
         )
     dots = [(place, seed) for place, bar in zip(places, bars, strict=True) for seed in bar.seeds if len(bar.seeds) > 1]
     if dots:
-        axes.scatter(*zip(*dots, strict=True), s=7, color="black", zorder=3)
+        axes.scatter([place for place, _ in dots], [value for _, value in dots], s=7, color="black", zorder=3)
     names = [
         textwrap.fill(f"{bar.model} {bar.head}", 11, break_long_words=False).replace(f"{bar.model} ", f"{bar.model}\n")
         + ("" if np.isnan(bar.clamp_accuracy) else f"\n[{bar.clamp_accuracy:.0%}]")
@@ -85,12 +85,18 @@ def forest(contrasts: pd.DataFrame, protocol: str, palette: Palette) -> Drawing:
     return finish(figure, f"{protocol}-forest", caption)
 
 
+def _by_panel(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {
+        textwrap.fill(qualified(dataset, str(condition)), 60): part
+        for dataset in in_order(rows["dataset_label"])
+        for condition, part in rows[rows["dataset_label"] == dataset].groupby("condition")
+    }
+
+
 def accuracy_curves(study: Study, palette: Palette) -> Drawing:
-    parts = dict(iter(study.curves.groupby(["dataset_label", "condition"])))
-    keys = sorted(parts, key=lambda key: in_order(study.curves["dataset_label"]).index(key[0]))
-    figure, every_axes = panels(len(keys), 2, 4.4, 3)
-    for axes, key in zip(every_axes, keys, strict=True):
-        part = parts[key]
+    parts = _by_panel(study.curves)
+    figure, every_axes = panels(len(parts), 2, 4.4, 3)
+    for axes, (name, part) in zip(every_axes, parts.items(), strict=True):
         found = np.concatenate([radii[np.isfinite(radii)] for radii in part["radii"]])
         end = max(float(np.quantile(found, 0.99)) * 1.1, 1 / 255) if len(found) else 1 / 255
         eps = np.linspace(0, end, 120)
@@ -98,7 +104,7 @@ def accuracy_curves(study: Study, palette: Palette) -> Drawing:
             own = part[(part["model_label"] == model) & (part["head_label"] == head)]["radii"]
             accuracy = 100 * np.mean([accuracy_at(radii[~np.isnan(radii)], eps) for radii in own], axis=0)
             axes.plot(eps, accuracy, label=model_name(model, head), markevery=20, ms=4, **palette.line(model, head))
-        axes.set(title=qualified(*map(str, key)), xlabel="ε", ylabel="Accuracy, %", xlim=(0, end), ylim=(0, 100))
+        axes.set(title=name, xlabel="ε", ylabel="Accuracy, %", xlim=(0, end), ylim=(0, 100))
         if part["norm"].iloc[0] == "Linf":
             levels = np.arange(0, 255 * end, 2 ** max(0, np.ceil(np.log2(255 * end / 6))))
             axes.set_xticks(levels / 255, [f"{level:.0f}/255" if level else "0" for level in levels])
@@ -116,7 +122,7 @@ def clean_against_robust(worst: pd.DataFrame, palette: Palette) -> Drawing:
         eps = standing.max() if len(standing) else part["eps"].min()
         means = part[part["eps"] == eps].groupby([*MODEL, "attack_label"])[["clean_accuracy", "adversarial_accuracy"]]
         for condition, head, model, _, clean, robust in means.mean().reset_index().itertuples(index=False):
-            style = palette.line(model, head) | {"linestyle": ""}
+            style = palette.line(model, head, linestyle="")
             axes.plot(100 * clean, 100 * robust, label=model_name(model, head), **style)
             axes.annotate(
                 condition.split(",")[0], (100 * clean, 100 * robust), (4, 3), textcoords="offset points", size=6
@@ -129,20 +135,19 @@ def clean_against_robust(worst: pd.DataFrame, palette: Palette) -> Drawing:
 
 def training_curves(study: Study, palette: Palette) -> Drawing:
     histories = {run.path: run.record.history for run in study.stored if run.record.history}
-    runs = study.runs[study.runs["run"].isin(histories)].assign(condition=study.runs["recipe"])
-    parts = dict(iter(runs.groupby(["dataset_label", "condition"])))
-    keys = sorted(parts, key=lambda key: in_order(runs["dataset_label"]).index(key[0]))
-    figure, every_axes = panels(len(keys), 2, 4.4, 2.8)
-    for axes, key in zip(every_axes, keys, strict=True):
-        for _, head, model in models_in(part := parts[key]):
+    runs = study.models[study.models["run"].isin(histories)]
+    parts = _by_panel(runs)
+    figure, every_axes = panels(len(parts), 2, 4.4, 2.8)
+    for axes, (name, part) in zip(every_axes, parts.items(), strict=True):
+        for _, head, model in models_in(part):
             own = [histories[run] for run in part[(part["model_label"] == model) & (part["head_label"] == head)]["run"]]
-            epochs, style = np.arange(1, len(own[0]) + 1), palette.line(model, head) | {"markersize": 3}
+            epochs, style = np.arange(1, len(own[0]) + 1), palette.line(model, head, markersize=3)
             clean = np.mean([[epoch.validation_accuracy for epoch in history] for history in own], axis=0)
             axes.plot(epochs, 100 * clean, label=model_name(model, head), **style)
             if own[0][0].robust_accuracy is not None:
                 robust = np.mean([[epoch.robust_accuracy or 0 for epoch in history] for history in own], axis=0)
                 axes.plot(epochs, 100 * robust, alpha=0.4, **style)
-        axes.set(title=qualified(*map(str, key)), xlabel="Epoch", ylabel="Validation accuracy, %")
+        axes.set(title=name, xlabel="Epoch", ylabel="Validation accuracy, %")
         axes.locator_params("x", integer=True, min_n_ticks=1)
     shared_legend(figure)
     return finish(figure, "training", "Validation accuracy in training; mean over seeds. Pale lines are under PGD.")

@@ -54,6 +54,10 @@ def models_in(rows: pd.DataFrame) -> list[tuple[str, str, str]]:
     return sorted(present, key=lambda model: [rank[label] for rank, label in zip(ranks, model, strict=True)])
 
 
+def of_model(rows: pd.DataFrame, model: tuple[str, str, str]) -> pd.DataFrame:
+    return rows[(rows[MODEL] == list(model)).all(axis=1)]
+
+
 def grid(
     rows: pd.DataFrame, expected: pd.DataFrame, column: str, counts: "pd.Series[float]", scale: float, decimals: int
 ) -> tuple[list[str], list[list[str]]]:
@@ -82,7 +86,7 @@ def grid(
 
 
 def clean_table(study: Study) -> Table:
-    runs = study.runs.assign(condition=study.runs["recipe"])
+    runs = study.models
     header, body = grid(runs, published_rows(), "test_accuracy", runs["test_images"], 100, 1)
     return Table("table3-clean", "Table 3. Clean accuracy in % on the whole test set", header, body, SPREAD_NOTE)
 

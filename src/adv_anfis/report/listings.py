@@ -7,7 +7,7 @@ import pandas as pd
 
 from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.contrasts import MEASURES
-from adv_anfis.report.grids import MODEL, SPREAD_NOTE, models_in, summarised
+from adv_anfis.report.grids import MODEL, SPREAD_NOTE, models_in, of_model, summarised
 from adv_anfis.report.labels import in_order, model_name, qualified, title
 from adv_anfis.report.published import CLAIMS, CREDIT, claim_status, published_rows
 from adv_anfis.report.statistics import FEWEST_SEEDS
@@ -53,7 +53,7 @@ def contrast_table(contrasts: pd.DataFrame, protocol: str) -> Table:
         ]
         for condition, head, model in models_in(own)
         for measure in MEASURES
-        for contrast in own[(own[[*MODEL, "measure"]] == (condition, head, model, measure)).all(axis=1)].itertuples()
+        for contrast in of_model(own[own["measure"] == measure], (condition, head, model)).itertuples()
     ]
     header = ["Backbone", "Head", "Measure", "Data sets", "Verdict", "Difference (95% interval)", "Seeds", "p"]
     attack = "the worst case over attacks" if protocol == "pixel" else "PGD and Square"
@@ -71,10 +71,7 @@ def claims_table(contrasts: pd.DataFrame) -> Table:
     for backbone, claim, expected in CLAIMS:
         own = fuzzy[fuzzy["model_label"].str.split(" ").str[0] == title(backbone)]
         for model in models_in(own) or [("", title("anfis"), title(backbone))]:
-            found = {
-                (contrast.protocol, contrast.measure): contrast
-                for contrast in own[(own[MODEL] == model).all(axis=1)].itertuples()
-            }
+            found = {(contrast.protocol, contrast.measure): contrast for contrast in of_model(own, model).itertuples()}
             wanted = ("normalized", "robustness_ratio"), ("pixel", "robustness_ratio"), ("pixel", "log_radius")
             texts = [
                 f"{difference_text(found[k])}: {verdict_text(found[k])}" if k in found else MISSING for k in wanted
@@ -88,8 +85,7 @@ def claims_table(contrasts: pd.DataFrame) -> Table:
 
 def published_table(study: Study) -> Table:
     paper, keys = published_rows(), ["dataset", "model", "head"]
-    runs = study.runs.assign(condition=study.runs["recipe"])
-    clean = runs.merge(paper.drop_duplicates(keys)[[*keys, "clean_percent"]], on=keys)
+    clean = study.models.merge(paper.drop_duplicates(keys)[[*keys, "clean_percent"]], on=keys)
     attacked = study.rows[study.rows["protocol"] == "normalized"]
     attacked = attacked.merge(paper[[*keys, "attack", "eps", "adversarial_percent"]], on=[*keys, "attack", "eps"])
     rows, gaps = [], []
@@ -139,9 +135,7 @@ def radius_table(study: Study) -> Table:
 def rules_table(study: Study) -> Table:
     uses = {run.path: run.record.test_rules for run in study.stored if run.record.test_rules}
     rows = []
-    for dataset, model, part in _by_model(
-        study.runs[study.runs["run"].isin(uses)].assign(condition=study.runs["recipe"])
-    ):
+    for dataset, model, part in _by_model(study.models[study.models["run"].isin(uses)]):
         own = [uses[run] for run in part["run"]]
         accuracies = part["test_accuracy"].tolist(), [use.frozen_accuracy for use in own]
         figures = summarised([use.effective_rules for use in own], 0, 1), *(summarised(each, 0) for each in accuracies)

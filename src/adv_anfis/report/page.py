@@ -9,7 +9,7 @@ import pandas as pd
 from adv_anfis.outcomes import NORMALIZED_WARNING
 from adv_anfis.report.contents import Contents
 from adv_anfis.report.contrasts import MEASURES
-from adv_anfis.report.grids import MODEL, models_in
+from adv_anfis.report.grids import models_in, of_model
 from adv_anfis.report.html import picture_uri, render
 from adv_anfis.report.labels import in_order, model_name, qualified
 from adv_anfis.report.listings import difference_text, verdict_text
@@ -55,7 +55,7 @@ def _answers(study: Study, contrasts: pd.DataFrame) -> dict[str, list[Answer]]:
     answers: dict[str, list[Answer]] = {model: [] for model in in_order(study.runs["model_label"])}
     pixel = contrasts[contrasts["protocol"] == "pixel"]
     for condition, head, model in models_in(pixel):
-        own = pixel[(pixel[MODEL] == (condition, head, model)).all(axis=1)]
+        own = of_model(pixel, (condition, head, model))
         answers[model].append(_answer(own, qualified(head, condition)))
     return answers
 

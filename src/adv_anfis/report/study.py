@@ -42,6 +42,11 @@ class Study:
     curves: pd.DataFrame
     problems: list[str]
 
+    @property
+    def models(self) -> pd.DataFrame:
+        """The runs, for tables in which only their training matters."""
+        return self.runs.assign(condition=self.runs["recipe"])
+
 
 def _settings(run: Run) -> Flat:
     key = run.record.run.identity()

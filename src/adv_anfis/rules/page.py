@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from adv_anfis.outcomes import format_eps
@@ -31,14 +32,16 @@ def _flow_figure(effects: Sequence[Effect]) -> Drawing:
         figure, every_axes = panels(len(effects), 3, 3.5, 3.2)
         for axes, effect in zip(every_axes, effects, strict=True):
             rules = len(effect.flow)
-            picture = axes.imshow(effect.flow, cmap="Blues", vmin=0, extent=(0.5, rules + 0.5, rules + 0.5, 0.5))
+            picture = axes.imshow(
+                effect.flow.numpy(), cmap="Blues", vmin=0, extent=(0.5, rules + 0.5, rules + 0.5, 0.5)
+            )
             axes.set(
                 title=f"ε = {format_eps(effect.eps)}", xlabel="Winning rule, attacked", ylabel="Winning rule, clean"
             )
             if rules <= MOST_RULE_TICKS:
                 axes.set(xticks=range(1, rules + 1), yticks=range(1, rules + 1))
                 axes.tick_params(labelsize=6)
-            figure.colorbar(picture, label="Images", shrink=0.7).ax.locator_params(integer=True)
+            figure.colorbar(picture, label="Images", shrink=0.7, ticks=MaxNLocator(5, integer=True))
         caption = "Where images go under attack. Those on the diagonal keep their winning rule."
         return finish(figure, "flow", caption, with_pdf=False)
 

@@ -17,10 +17,21 @@ from adv_anfis.search.graph import POINTWISE, POOLS, operation, trace, with_conv
 from adv_anfis.search.incremental import Incremental
 from adv_anfis.search.network import Network
 from adv_anfis.search.plan import Plan
+from adv_anfis.search.regions import Region
 
 T = TypeVar("T")
 # Layers that never make Python wait for the GPU
-REPLAYABLE = {None, nn.Conv2d, nn.Linear, nn.Flatten, nn.AdaptiveAvgPool2d, torch.flatten, *POINTWISE, *POOLS}
+REPLAYABLE = {
+    None,
+    nn.Conv2d,
+    nn.Linear,
+    nn.BatchNorm1d,
+    nn.Flatten,
+    nn.AdaptiveAvgPool2d,
+    torch.flatten,
+    *POINTWISE,
+    *POOLS,
+}
 GRADIENT_PROBES = 2
 # Allowed error in the logits, as a share of their spread
 FLOAT32_TOLERANCE, HALF_TOLERANCE = 1e-3, 0.1
@@ -95,12 +106,14 @@ class Copies:
         return network if errors.isfinite().all() and errors.median() <= tolerance * self.spread else None
 
     def _incremental(self, dtype: torch.dtype, tolerance: float) -> Incremental | None:
-        incremental = Incremental(Plan(self._whole_graph, dtype), self.original.chunks)
+        incremental = Incremental(Plan(self._whole_graph, dtype, self.images.device), self.original.chunks)
         images = self.images[:GRADIENT_PROBES].clone()
         rows = torch.arange(len(images), device=images.device)
         incremental.remember(images)
-        for window in (images[:, :, :3, 1:4], images[:, :, 5:, 2:]):
-            window.copy_(1 - window)
-            logits = incremental.query(rows, images, lambda kept, _: torch.ones_like(kept, dtype=torch.bool))
+        for window in (Region(0, 3, 1, 4), Region(2, images.shape[2], 0, images.shape[3] // 2)):
+            window = window.within(*images.shape[2:])
+            crop = images[:, :, window.top : window.bottom, window.left : window.right]
+            crop.copy_(1 - crop)
+            logits = incremental.query(rows, images, window, lambda kept, _: torch.ones_like(kept, dtype=torch.bool))
         incremental.forget()
         return incremental if (logits - self.original(images)).abs().max() <= tolerance * self.spread else None

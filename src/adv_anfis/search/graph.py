@@ -6,7 +6,6 @@ import operator
 import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
-from torch.fx.passes.shape_prop import ShapeProp
 from torch.nn.utils import fuse_conv_bn_eval
 
 POINTWISE = {
@@ -32,7 +31,7 @@ def operation(node: fx.Node) -> object:
 
 def shape_of(node: fx.Node) -> tuple[int, ...]:
     """For a batch of one; empty for anything but a tensor."""
-    return tuple(getattr(node.meta.get("tensor_meta"), "shape", ()))
+    return tuple(node.meta.get("shape", ()))
 
 
 def call_module(graph: fx.GraphModule, node: fx.Node, module: nn.Module) -> None:
@@ -51,6 +50,8 @@ def _simplify(graph: fx.GraphModule, node: fx.Node) -> None:
     kind, inputs = operation(node), node.all_input_nodes
     if kind in NO_OPS:
         _bypass(node)
+    elif kind == "view":
+        node.target = "reshape"  # a channels-last map cannot be viewed as a vector
     elif kind is F.max_pool2d and len(inputs) == 1:
         options = {key: value for key, value in node.kwargs.items() if value is not None}
         call_module(graph, node, nn.MaxPool2d(*node.args[1:], **options))  # type: ignore[arg-type]
@@ -79,6 +80,13 @@ class _Tracer(fx.Tracer):
         return isinstance(m, Opaque) or super().is_leaf_module(m, module_qualified_name)
 
 
+class _Measuring(fx.Interpreter):
+    def run_node(self, n: fx.Node) -> object:
+        value = super().run_node(n)
+        n.meta["shape"] = value.shape if isinstance(value, Tensor) else ()
+        return value
+
+
 @torch.no_grad()
 def trace(model: nn.Module, image: Tensor) -> fx.GraphModule:
     """A frozen, channels-last copy with batch norm folded in. Raises for a model that fx cannot follow."""
@@ -88,8 +96,8 @@ def trace(model: nn.Module, image: Tensor) -> fx.GraphModule:
         _simplify(graph, node)
     graph.delete_all_unused_submodules()
     graph.recompile()
-    graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    ShapeProp(graph).propagate(image.clone())
+    graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)
+    _Measuring(graph).run(image.clone())
     return graph
 
 

@@ -36,6 +36,7 @@ class Incremental:
         self.plan, self.chunks = plan, chunks
         self.bytes_per_image = 4 * sum(math.prod(plan.shapes[name]) for name in plan.cached)
         self.multiply_adds = plan.multiply_adds
+        self._layouts: dict[Region, tuple[dict[str, Region], int]] = {}
 
     @torch.no_grad()
     def remember(self, images: Tensor) -> Tensor:
@@ -49,20 +50,22 @@ class Incremental:
         return self.logits.clone()
 
     def forget(self) -> None:
-        self.caches = {}
+        self.caches, self._layouts = {}, {}
 
     @torch.no_grad()
-    def query(self, rows: Tensor, images: Tensor, keep: Keep) -> Tensor:
-        """The logits of new images for these rows. Any images will do; the fewer pixels changed, the faster."""
+    def query(self, rows: Tensor, images: Tensor, window: Region, keep: Keep) -> Tensor:
+        """The logits of new images for these rows, which differ from the remembered ones only within `window`."""
         logits = self.logits.index_select(0, rows)
-        difference = images - self.images.index_select(0, rows)
-        if (window := _bounding_box(difference)) is None:
-            return logits
         top, bottom, left, right = window
-        difference = difference[:, :, top:bottom, left:right]
-        changed = difference.any((1, 2, 3)).nonzero()[:, 0]
-        regions = self._regions(window)
-        for part in changed.split(self._chunk_size(regions)):
+        crops, remembered = images[:, :, top:bottom, left:right], self.images[:, :, top:bottom, left:right]
+        difference = crops - remembered[rows]
+        changed = difference.flatten(1).any(1).nonzero()[:, 0]
+        if not len(changed):
+            return logits
+        if window not in self._layouts:
+            self._layouts[window] = (regions := self._regions(window)), self._saving(regions)
+        regions, saving = self._layouts[window]
+        for part in changed.split(self.chunks.size * saving):
             count = len(part)
             extended = torch.cat([part, part[:1].expand(padded_size(count, rows.device) - count)])
             query = Query(rows[extended], self.caches)
@@ -70,8 +73,7 @@ class Incremental:
             if len(chosen := keep(rows[part], new).nonzero()[:, 0]):
                 query.accept(chosen)
                 kept = part[chosen]
-                self.logits[rows[kept]] = new[chosen]
-                self.images[rows[kept], :, top:bottom, left:right] = images[kept, :, top:bottom, left:right]
+                self.logits[rows[kept]], remembered[rows[kept]] = new[chosen], crops[kept]
         return logits
 
     def _regions(self, window: Region) -> dict[str, Region]:
@@ -82,12 +84,12 @@ class Incremental:
                 regions[step.name] = region
         return regions
 
-    def _chunk_size(self, regions: dict[str, Region]) -> int:
-        """The smaller the crops, the more rows fit."""
+    def _saving(self, regions: dict[str, Region]) -> int:
+        """How many times more rows fit in a chunk than in a full pass."""
         shapes = self.plan.shapes
         whole = sum(math.prod(shapes[name]) for name in regions)
         cropped = sum(shapes[name][0] * region.area for name, region in regions.items())
-        return self.chunks.size << (whole // cropped).bit_length() - 1
+        return 1 << (whole // cropped).bit_length() - 1
 
     def _propagate(self, first: Change, regions: dict[str, Region], query: Query) -> Tensor:
         changes = {self.plan.input: first}
@@ -106,11 +108,3 @@ class Incremental:
             values.append(value.reshape(-1, *shape_of(node)[1:]))
         logits: Tensor = self.plan.tail(*values)
         return logits
-
-
-def _bounding_box(difference: Tensor) -> Region | None:
-    touched = difference.abs().sum((0, 1)).nonzero().cpu().numpy()
-    if not len(touched):
-        return None
-    (top, left), (bottom, right) = touched.min(0).tolist(), touched.max(0).tolist()
-    return Region(top, bottom + 1, left, right + 1)

@@ -12,14 +12,15 @@ from torch import Tensor, fx, nn
 
 from adv_anfis.search.graph import POINTWISE, POOLS, module_of, operation, shape_of
 from adv_anfis.search.regions import Window
-from adv_anfis.search.steps import Convolution, Dense, Recomputed, Step
+from adv_anfis.search.steps import Convolution, Dense, Recomputed, Scaled, Step, max_of_four
 
-FLATTENERS = {nn.Flatten, torch.flatten, "flatten", "view", "reshape"}
+FLATTENERS = {nn.Flatten, torch.flatten, "flatten", "reshape"}
+AFFINE = {operator.add, operator.sub, operator.mul, operator.truediv}
 
 
 class Plan:
-    def __init__(self, graph: fx.GraphModule, dtype: torch.dtype) -> None:
-        self.graph, self.dtype = graph, dtype
+    def __init__(self, graph: fx.GraphModule, dtype: torch.dtype, device: torch.device) -> None:
+        self.graph, self.dtype, self.device = graph, dtype, device
         self.nodes = {node.name: node for node in graph.graph.nodes}
         image, *others = graph.graph.nodes
         self.input = image.name
@@ -31,7 +32,7 @@ class Plan:
             self._place(node)
         self.tail, self.frontier = self._tail()
         self.cached = {step.inputs[0] for step in self.steps if isinstance(step, Recomputed)}
-        self.cached |= {self.input, *(self.aliases[node] for node in self.frontier)}
+        self.cached |= {self.aliases[node] for node in self.frontier}
 
     @property
     def multiply_adds(self) -> int:
@@ -72,6 +73,9 @@ class Plan:
             return Dense(Step(name, inputs, (layer.out_features, 1, 1)), layer, input_shape, self.dtype)
         if kind in POINTWISE and all(shape_of(source) == shape_of(node) for source in sources):
             if len(sources) == 1 and (function := self._pointwise(node, sources[0])):
+                if kind in AFFINE and node.args[0] is sources[0] and node.args[1] is not sources[0]:
+                    zeros = torch.zeros(1, input_shape[0], 1, 1, dtype=torch.float64, device=self.device)
+                    return Scaled(Step(name, inputs, input_shape), (function(zeros + 1) - function(zeros)).float())
                 return Recomputed(name, inputs, input_shape, functions=[function])
             is_sum = kind in (operator.add, torch.add) and node.args == tuple(sources) and not node.kwargs
             if is_sum and all(self.shapes[source] == input_shape for source in inputs):
@@ -85,7 +89,9 @@ class Plan:
             unpadded = copy.copy(layer)
             unpadded.padding = 0  # type: ignore[assignment]
             fill = -math.inf if kind is nn.MaxPool2d else 0.0
-            return Recomputed(name, inputs, _map_shape(node), Window.of(layer), [unpadded.forward], fill)
+            window = Window.of(layer)
+            pool = max_of_four if kind is nn.MaxPool2d and window[:2] == ((2, 2), (2, 2)) else unpadded.forward
+            return Recomputed(name, inputs, _map_shape(node), window, [pool], fill)
         return None
 
     def _pointwise(self, node: fx.Node, source: fx.Node) -> Callable[[Tensor], Tensor] | None:

@@ -1,7 +1,7 @@
 """Which part of a feature map a changed window reaches."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -39,7 +39,7 @@ def refit(patch: Tensor, region: Region, wanted: Region, fill: float = 0.0) -> T
     return patch if region == wanted else F.pad(patch, region.margins(wanted), value=fill)
 
 
-def _pair(value: object) -> tuple[int, int]:
+def _pair(value: Any) -> tuple[int, int]:
     first, *rest = value if isinstance(value, tuple | list) else [value]
     return first, rest[0] if rest else first
 

@@ -106,24 +106,18 @@ class Convolution(Step):
     def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
         (change,), layer = changes, self.layer
         left, right, top, bottom = change.region.margins(self.window.field(region))
-        # The convolution's own padding is free, but equal on both sides; a surplus of outputs is cut off afterwards.
-        vertical, above = _padding_and_surplus(top, bottom, layer.stride[0])
-        horizontal, before = _padding_and_surplus(left, right, layer.stride[1])
+        # The convolution's own padding is free, but the same on both sides.
+        padding = vertical, horizontal = max(0, min(top, bottom)), max(0, min(left, right))
         patch = change.patch.to(self.dtype, memory_format=torch.channels_last)
-        padding = vertical, horizontal
+        if any(rest := (left - horizontal, right - horizontal, top - vertical, bottom - vertical)):
+            patch = F.pad(patch, rest)
         if self.is_packed:
             output: Tensor = torch.ops.mkldnn._convolution_pointwise(
                 patch, self.weight, None, padding, layer.stride, layer.dilation, layer.groups, "none", [], ""
             )
         else:
             output = F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups)
-        height, width = region.size
-        return output[:, :, above : above + height, before : before + width]
-
-
-def _padding_and_surplus(start: int, end: int, stride: int) -> tuple[int, int]:
-    surplus = max(0, -((start - max(0, end)) // stride))
-    return start + surplus * stride, surplus
+        return output
 
 
 class Dense(Step):
@@ -138,6 +132,23 @@ class Dense(Step):
         top, bottom, left, right = change.region
         inputs = change.patch.permute(0, 2, 3, 1).to(self.weight.dtype).flatten(1)
         return (inputs @ self.weight[top:bottom, left:right].flatten(0, 2))[:, :, None, None]
+
+
+class Scaled(Step):
+    """A constant factor for each channel. A constant that is added changes nothing."""
+
+    def __init__(self, step: Step, factor: Tensor) -> None:
+        super().__init__(step.name, step.inputs, step.shape)
+        self.factor = factor
+
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
+        return changes[0].patch * self.factor
+
+
+def max_of_four(crop: Tensor) -> Tensor:
+    """A 2 × 2 max pool, at twice the speed of one that also finds the indices."""
+    rows = torch.maximum(crop[:, :, ::2], crop[:, :, 1::2])
+    return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
 @dataclass

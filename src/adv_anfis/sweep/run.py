@@ -21,7 +21,7 @@ MOST_REPEATED = 12
 
 
 def _show_plan(cells: Sequence[Cell], finished: int) -> None:
-    axes = {
+    axes: dict[str, list[str]] = {
         "data sets": [cell.settings.dataset.name for cell in cells],
         "backbones": [cell.settings.model.name for cell in cells],
         "heads": [cell.settings.head.name for cell in cells],
@@ -62,7 +62,7 @@ def _run_here(jobs: Sequence[Job]) -> dict[PlannedCell, str]:
         choose_device(name)
     if len(jobs) == 1:
         return jobs[0].run()
-    failures = {}
+    failures: dict[PlannedCell, str] = {}
     with progress_bar("sweep", len(jobs), "model") as bar:
         for number, job in enumerate(jobs, 1):
             log.info(f"[model {number}/{len(jobs)}]")

@@ -45,7 +45,7 @@ class Trainer:
     def __init__(self, model: Classifier, training: Images, validation: Images, job: TrainingJob) -> None:
         self.training, self.validation, self.job = training, validation, job
         dtype = fast_dtype(training.device) if job.recipe.mixed_precision else torch.float32
-        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), dtype)  # type: ignore[call-overload]
+        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), dtype)
         self.state = TrainingState(model, build_optimizer(model, job.recipe, training.device))
         # An epoch leaves out the few images that do not fill a batch, different ones each time.
         self.batch_size = min(job.recipe.batch_size, len(training))

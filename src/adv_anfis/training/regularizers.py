@@ -1,6 +1,7 @@
 """Penalties on a fuzzy head."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ def divergence(clean_scores: Tensor, adversarial_scores: Tensor) -> Tensor:
 
 
 def penalties(weights: AnfisSettings, premises: Premises, log_firing: Tensor) -> list[Tensor]:
-    terms = (
+    terms: tuple[tuple[float, Callable[[], Tensor]], ...] = (
         (weights.balance, lambda: imbalance(log_firing)),
         (weights.separation, lambda: crowding(premises.centres)),
         (weights.width_floor, lambda: narrowness(premises)),

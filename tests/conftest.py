@@ -1,0 +1,81 @@
+import dataclasses
+
+import pytest
+import torch
+from hypothesis import settings
+from support import sample_images
+
+import adv_anfis
+from adv_anfis import cli
+from adv_anfis.progress import log
+from adv_anfis.report.study import read_study
+from adv_anfis.store.runs import RunFolder
+
+settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=25)
+settings.load_profile("quick")
+
+TINY = ["dataset=sample", "dataset.limit=64", "train.epochs=1", "eval.images=8", "eps=[0.05]", "device=cpu"]
+QUICK_ATTACK = ["attack=pgd", "attack.pgd.steps=4", "attack.pgd.alpha_divisor=2", "eval.escalate=false"]
+
+
+@dataclasses.dataclass
+class Command:
+    """The command line, in this process and on a folder of its own."""
+
+    results: object
+    capture: object
+    output: str = ""
+
+    def __call__(self, *words):
+        status = cli.main([words[0], f"results_dir={self.results}", *words[1:]])
+        self.output = "".join(self.capture.readouterr())
+        return status
+
+    def run(self, *words, command="run", succeeds=True):
+        """A cell that takes a fraction of a second, unless `words` say otherwise."""
+        attack = [] if any(word.startswith("attack=") for word in words) else QUICK_ATTACK
+        data = [] if any(word.startswith("dataset=") for word in words) else TINY[:2]
+        status = self(command, *data, *TINY[2:], *attack, f"data_dir={self.results.parent / 'data'}", *words)
+        assert (status == 0) == succeeds, self.output
+        assert "Traceback" not in self.output
+        return self.output
+
+    @property
+    def folders(self):
+        return RunFolder.all_in(self.results)
+
+    @property
+    def rows(self):
+        return read_study(self.results).rows
+
+
+@pytest.fixture
+def reporting(tmp_path, capsys):
+    yield Command(tmp_path / "results", capsys)
+    log.handlers.clear()
+
+
+@pytest.fixture
+def command(reporting, monkeypatch):
+    """Without drawing the report, which would take most of the time."""
+    monkeypatch.setattr("adv_anfis.report.write_report", lambda results_dir: results_dir)
+    return reporting
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """ConvNets by head, trained briefly on the sample."""
+    results = tmp_path_factory.mktemp("trained")
+    words = ["dataset=sample", "train.epochs=2", "head=fc,anfis", "eval.images=8", "device=cpu", *QUICK_ATTACK]
+    assert cli.main(["run", "-m", f"results_dir={results}", *words]) == 0
+    return {head: adv_anfis.load_model(next(results.glob(f"sample/convnet-{head}/*"))) for head in ("fc", "anfis")}
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    return sample_images(64)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)

@@ -18,7 +18,7 @@ weights: null  # a model trained elsewhere, attacked without training
 
 eval:
   images: null  # how many test images are attacked; null is all
-  curve_images: null  # how many of them get a breaking radius; null is a tenth, at most 1,000
+  curve_images: null  # how many of them get a breaking radius; null is a fifth, at most 200
   escalate: true  # follow a failed gradient attack with stronger ones
   examples: ${dataset.examples}  # adversarial images kept for the report
   export: false  # also save every adversarial example

@@ -16,7 +16,7 @@ from torchvision.transforms.functional import to_tensor
 from adv_anfis.cells import Cell
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.tensors import Images
-from adv_anfis.runtime import choose_device, describe_device, repeatable_float32
+from adv_anfis.runtime import choose_device, describe_device, running_on
 from adv_anfis.training.loop import Trainer
 from adv_anfis.training.losses import MixedPrecision, training_loss
 from adv_anfis.training.optimizer import set_learning_rate
@@ -57,7 +57,7 @@ def stock(cell, splits, device):
 
 
 def product(cell, splits, device):
-    with tempfile.TemporaryDirectory() as folder, repeatable_float32():
+    with tempfile.TemporaryDirectory() as folder, running_on(device):
         images = (Images.from_split(split, device) for split in splits)
         trainer = Trainer(untrained_model(cell).to(device), *images, training_job(cell, Path(folder, "checkpoint")))
         return trainer.fit()[0][-1].validation_accuracy

@@ -14,7 +14,15 @@ from adv_anfis.store.runs import RunFolder
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=25)
 settings.load_profile("quick")
 
-TINY = ["dataset=sample", "dataset.limit=64", "train.epochs=1", "eval.images=8", "eps=[0.05]", "device=cpu"]
+TINY = [
+    "dataset=sample",
+    "dataset.limit=64",
+    "train.epochs=1",
+    "eval.images=8",
+    "eps=[0.05]",
+    "device=cpu",
+    "eval.curve_images=0",
+]
 QUICK_ATTACK = ["attack=pgd", "attack.pgd.steps=4", "attack.pgd.alpha_divisor=2", "eval.escalate=false"]
 
 

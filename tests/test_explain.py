@@ -56,7 +56,7 @@ def test_detection_and_its_evasion(target):
 
 @pytest.mark.parametrize("head", ["anfis", "dcnfis"])
 def test_the_page_is_linked_from_the_report_and_kept_outside_it(reporting, head):
-    words = f"head={head}", "explain.images=8", "explain.image=3"
+    words = f"head={head}", "explain.images=8", "explain.image=3", "eval.curve_images=1"
     assert "`run` first" in reporting.run(*words, command="explain", succeeds=False)
     reporting.run(*words)
     reporting.run(*words, command="explain")

@@ -8,7 +8,6 @@ train:
   epochs: 5
 eval:
   images: 100
-  curve_images: 30
 
 hydra:
   sweeper:

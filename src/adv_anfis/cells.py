@@ -13,7 +13,7 @@ from adv_anfis.hashing import digest, file_digest
 from adv_anfis.store.records import ATTACK_VERSION, RECIPE_VERSION, DataKey, EvaluationKey, RunKey
 from adv_anfis.store.runs import RunFolder
 
-CURVE_SHARE, MOST_CURVE_IMAGES = 0.1, 1000
+CURVE_SHARE, MOST_CURVE_IMAGES = 0.2, 200
 
 
 @dataclass(frozen=True)

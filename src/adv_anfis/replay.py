@@ -28,7 +28,9 @@ class Replayed:
             return self._warm_up(inputs)
         if shapes not in self.graphs:
             graph, held = torch.cuda.CUDAGraph(), tuple(tensor.clone() for tensor in inputs)
-            with torch.cuda.graph(graph):
+            # One memory pool serves all shapes, since outputs are copied out after each replay.
+            pool = next((other.pool() for other, _, _ in self.graphs.values()), None)
+            with torch.cuda.graph(graph, pool):
                 self.graphs[shapes] = graph, held, self.function(*held)
         graph, held, outputs = self.graphs[shapes]
         for slot, tensor in zip(held, inputs, strict=True):

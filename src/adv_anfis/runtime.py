@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -19,7 +19,6 @@ def choose_device(name: str) -> torch.device:
         if (device.index or 0) >= gpus:
             raise UserError(f"device={name}, but PyTorch sees {gpus} GPUs. Use device=cpu or device=auto.")
         device = torch.device("cuda", device.index or 0)
-        torch.cuda.set_device(device)
     return device
 
 
@@ -55,12 +54,15 @@ def seeded(*parts: object) -> Iterator[int]:
 
 
 @contextmanager
-def repeatable_float32() -> Iterator[None]:
+def running_on(device: torch.device) -> Iterator[None]:
     """Make float32 mean float32 (no TF32), with kernels that give the same answer every time."""
     precision = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("highest")
     try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+        with (
+            torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
+        ):
             yield
     finally:
         torch.set_float32_matmul_precision(precision)

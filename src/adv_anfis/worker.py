@@ -20,7 +20,7 @@ from adv_anfis.outcomes import Outcome
 from adv_anfis.pending import Holdings
 from adv_anfis.progress import log
 from adv_anfis.rules.use import assess
-from adv_anfis.runtime import choose_device, describe_device, repeatable_float32
+from adv_anfis.runtime import choose_device, describe_device, running_on
 from adv_anfis.store.files import write_file
 from adv_anfis.store.records import Environment, EvaluationKey, RuleUse
 from adv_anfis.store.runs import OutcomeRecord, StoredOutcome
@@ -37,7 +37,7 @@ class Worker:
         old = self.holdings.record
         if old is not None and self.cell.folder.has_weights(old):
             return
-        with repeatable_float32():
+        with running_on(self.device):
             self.holdings.record = make_run(self.cell, self.device)
         if old is not None and old.weights != self.holdings.record.weights:
             log.warning(

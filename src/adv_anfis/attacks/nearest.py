@@ -7,6 +7,8 @@ to where the margin, taken as linear, is zero. Wrong classes compete in rounds, 
 import math
 from dataclasses import dataclass, fields
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -15,8 +17,28 @@ from adv_anfis.config.attacks import Norm
 from adv_anfis.search.goals import Goal, Score, score_logits, split_scores
 from adv_anfis.search.network import Network
 
-# Wrong classes kept, steps, and the first and last step size of each round
-ROUNDS = ((9, 3, 1.0, 0.5), (3, 12, 0.6, 0.15), (1, 70, 0.4, 0.01))
+
+class Round(NamedTuple):
+    # Wrong classes kept for each image
+    targets: int
+    steps: int
+    first_size: float
+    last_size: float
+
+
+class Manner(NamedTuple):
+    # The first radius, as a share of the nearest linear estimate
+    start: float
+    # How fast the radius may grow, for a step of size 1
+    growth: float
+    # Steps of the first round before which every direction is drawn anew
+    restarts: tuple[int, ...]
+
+
+ROUNDS = (Round(9, 30, 2.0, 0.2), Round(3, 30, 1.5, 0.1), Round(1, 60, 1.0, 0.01))
+BOLD, CAUTIOUS = Manner(1.0, 1.0, (7, 15)), Manner(0.2, 0.15, ())
+# A step of size 1 looks this much nearer than the nearest point so far.
+SHRINK = 0.05
 OVERSHOOT = 1.002
 SMALLEST_RADIUS = 1e-7
 
@@ -53,11 +75,15 @@ def _each(values: Tensor) -> Tensor:
     return values.view(-1, 1, 1, 1)
 
 
+def _least_of_image(values: Tensor, images: int) -> Tensor:
+    return values.view(images, -1).amin(1).repeat_interleave(len(values) // images)
+
+
 def _steepest(gradient: Tensor, norm: Norm) -> Tensor:
     return gradient.sign() if norm == "Linf" else gradient / _each(distance(gradient, norm).clamp(min=1e-30))
 
 
-def _step(network: Network, rays: _Rays, norm: Norm, size: float) -> None:
+def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, manner: Manner) -> None:
     unclipped = rays.images + _each(rays.radius) * rays.direction
     points = unclipped.clamp(0, 1)
     margin, lead, gradient = network.gradient(TARGETED, points, rays.labels)
@@ -76,29 +102,45 @@ def _step(network: Network, rays: _Rays, norm: Norm, size: float) -> None:
         moving = torch.where(torch.where(turned > 0, points < 1, points > 0), turned, 0)
     slope = (gradient * moving).sum((1, 2, 3)).clamp(min=1e-30)
     crossing = (rays.radius - lead / slope).nan_to_num(math.inf)
-    if not first:
+    if first:
+        crossing = manner.start * _least_of_image(crossing, count).clamp(max=0.3 * distance(turned.sign(), norm))
+    else:
         crossing = crossing.clamp(rays.radius / 2, rays.radius * 2)
         # A clipped ray is shorter than its radius.
         rays.estimate = crossing * reached / rays.radius
-        crossing = crossing.clamp(rays.radius / (1 + size), rays.radius * (1 + size))
+        crossing = crossing.clamp(rays.radius / (1 + size), rays.radius * (1 + manner.growth * size))
+        # There is nothing to gain beyond the image's nearest point so far, whichever ray found it.
+        to_beat = _least_of_image(rays.reached, count)
+        crossing = torch.fmin(crossing, rays.radius * to_beat / reached * (1 - SHRINK * size))
     widest = 1 if norm == "Linf" else points[0].numel()
     rays.direction, rays.radius = turned, (crossing * OVERSHOOT).clamp(SMALLEST_RADIUS, widest)
 
 
-def search_nearest(network: Network, images: Tensor, labels: Tensor, norm: Norm) -> Tensor:
+def _most_promising(rays: _Rays, count: int, kept: int) -> _Rays:
+    """This many rays of each image. The first inherits the image's nearest point, whichever ray found it."""
+    promise = torch.minimum(rays.estimate, rays.reached).view(count, -1)
+    starts = torch.arange(count, device=promise.device)[:, None] * promise.shape[1]
+    chosen = starts + promise.argsort(dim=1, stable=True)[:, :kept]
+    holders = (starts + rays.reached.view(count, -1).argmin(1, keepdim=True)).flatten()
+    best = rays.take(chosen.flatten())
+    best.nearest[:: chosen.shape[1]], best.reached[:: chosen.shape[1]] = rays.nearest[holders], rays.reached[holders]
+    return best
+
+
+def search_nearest(network: Network, images: Tensor, labels: Tensor, norm: Norm, manner: Manner) -> Tensor:
     """A point at or near the closest decision boundary, for each correctly classified image."""
     count, wrong = len(images), split_scores(network(images), labels)[1]
-    targets = wrong.topk(min(ROUNDS[0][0], wrong.shape[1] - 1)).indices
+    targets = wrong.topk(min(ROUNDS[0].targets, wrong.shape[1] - 1)).indices
     repeated = images.repeat_interleave(targets.shape[1], 0)
     pairs = torch.stack([labels.repeat_interleave(targets.shape[1]), targets.flatten()], 1)
     zeros = images.new_zeros(len(pairs))
     rays = _Rays(repeated, pairs, torch.zeros_like(repeated), zeros, zeros, repeated, zeros + math.inf)
-    for kept, steps, first_size, last_size in ROUNDS:
-        promise = torch.minimum(rays.estimate, rays.reached).view(count, -1)
-        starts = torch.arange(count, device=images.device)[:, None] * promise.shape[1]
-        rays = rays.take((starts + promise.argsort(dim=1, stable=True)[:, :kept]).flatten())
+    for number, (kept, steps, first_size, last_size) in enumerate(ROUNDS):
+        rays = _most_promising(rays, count, kept)
         for step in range(steps):
+            if number == 0 and step in manner.restarts:
+                rays.direction = _steepest(torch.randn_like(rays.direction), norm)
             share = 0.5 + 0.5 * math.cos(math.pi * step / (steps - 1))
-            _step(network, rays, norm, last_size + share * (first_size - last_size))
+            _step(network, rays, norm, last_size + share * (first_size - last_size), count, manner)
     last = (rays.images + _each(rays.radius) * rays.direction).clamp(0, 1)
     return torch.where(_each(rays.reached.isfinite()), rays.nearest, last)

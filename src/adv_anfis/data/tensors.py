@@ -1,6 +1,7 @@
 """Images as tensors, converted to float one batch at a time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ class Images:
     store: Tensor
     rows: Tensor
     labels: Tensor
+    # Applied to each batch of pixels
+    preprocess: Callable[[Tensor], Tensor] = lambda pixels: pixels
 
     @classmethod
     def of(cls, store: Tensor, labels: Tensor, device: torch.device) -> "Images":
@@ -41,13 +44,13 @@ class Images:
         return self.labels.device
 
     def take(self, rows: Tensor) -> "Images":
-        return Images(self.store, self.rows[rows.to(self.rows.device)], self.labels[rows.to(self.device)])
+        return replace(self, rows=self.rows[rows.to(self.rows.device)], labels=self.labels[rows.to(self.device)])
 
     def batches(self, size: int) -> list["Images"]:
         parts = zip(self.rows.split(size), self.labels.split(size), strict=True)
-        return [Images(self.store, rows, labels) for rows, labels in parts]
+        return [replace(self, rows=rows, labels=labels) for rows, labels in parts]
 
     def pixels(self) -> Tensor:
         stored = self.store[self.rows].to(self.device)
         pixels = stored.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
-        return pixels.div_(255) if stored.dtype == torch.uint8 else pixels
+        return self.preprocess(pixels.div_(255) if stored.dtype == torch.uint8 else pixels)

@@ -20,7 +20,7 @@ from adv_anfis.evaluation.examples import Examples
 from adv_anfis.evaluation.pixel import run_attack, run_curve, run_escalation
 from adv_anfis.evaluation.target import Target
 from adv_anfis.outcomes import Outcome
-from adv_anfis.runtime import choose_device, evaluating, repeatable_float32
+from adv_anfis.runtime import choose_device, evaluating, running_on
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ def attackable(model: nn.Module, device: torch.device) -> Iterator[None]:
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
-        repeatable_float32(),
+        running_on(device),
         evaluating(model),
     ):
         yield

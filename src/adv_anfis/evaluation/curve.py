@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from adv_anfis.attacks.base import distance
-from adv_anfis.attacks.nearest import search_nearest
+from adv_anfis.attacks.nearest import BOLD, CAUTIOUS, Manner, search_nearest
 from adv_anfis.config.attacks import Norm
 from adv_anfis.evaluation.stages import RANDOM_DRAWS, smoothed
 from adv_anfis.evaluation.target import Target, batch_size
 from adv_anfis.progress import progress_bar
 from adv_anfis.runtime import seeded
+from adv_anfis.search.network import Network
 
 TOLERANCE = 0.004
 # Multiples of a candidate's perturbation, tried in turn until one is adversarial
@@ -45,11 +46,18 @@ def _radii_of_batch(target: Target, rows: Tensor, norm: Norm, number: int) -> Te
     network = target.copies.exact
     if network.is_random:
         network = network.altered(draws=RANDOM_DRAWS // 4)
+
+    def search(copy: Network, rows: Tensor | slice, manner: Manner) -> Tensor:
+        points = search_nearest(copy, images[rows], labels[rows], norm, manner)
+        return _verified_radius(target, images[rows], labels[rows], points, norm)
+
     with seeded(target.seed, "curve", number):
-        radius = _verified_radius(target, images, labels, search_nearest(network, images, labels, norm), norm)
+        radius = search(network, slice(None), BOLD)
+        # Rules make for many local optima. One search, enough for a linear head, would flatter a fuzzy one.
+        if target.has_rules:
+            radius = torch.minimum(radius, search(network, slice(None), CAUTIOUS))
         if len(lost := radius.isinf().nonzero()[:, 0]):
-            points = search_nearest(smoothed(network), images[lost], labels[lost], norm)
-            radius[lost] = _verified_radius(target, images[lost], labels[lost], points, norm)
+            radius[lost] = search(smoothed(network), lost, BOLD)
     return radius
 
 

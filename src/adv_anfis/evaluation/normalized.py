@@ -4,6 +4,7 @@ This reproduces the paper's tables. It does not measure robustness: the clamp al
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,10 +28,8 @@ class NormalizedTarget(Target):
     """The model without its first layer, and the images with it."""
 
     def __init__(self, model: Classifier, images: Images, seed: int) -> None:
-        with torch.no_grad():
-            normalized = torch.cat([model.normalize(part.pixels()) for part in images.batches(batch_size(images))])
         bare = Classifier(nn.Identity(), model.backbone, model.head).eval()
-        super().__init__(bare, Images.of(normalized, images.labels, images.device), seed)
+        super().__init__(bare, replace(images, preprocess=model.normalize), seed)
 
     @cached_property
     def clamp_accuracy(self) -> float:

@@ -20,7 +20,7 @@ Collector = Callable[[Tensor, Tensor, float], None]
 
 AUDIT_SHARE, SMALLEST_AUDIT, LARGEST_AUDIT = 0.02, 4, 64
 # A second random start alone breaks a few survivors; more than this share means that half precision was too weak.
-SEED_NOISE = 0.1
+SEED_NOISE = 0.15
 TRIAGE_SLICES, SMALLEST_SLICE = 4, 16
 
 
@@ -63,7 +63,7 @@ class Schedule:
             count = min(LARGEST_AUDIT, max(SMALLEST_AUDIT, round(AUDIT_SHARE * len(survivors))))
             sample = survivors[:: max(1, len(survivors) // count)][:count]
             self._search(stage, copies.exact, sample, ball, (key, "audit"))
-            if (~self.standing[sample]).float().mean() > SEED_NOISE:
+            if int((~self.standing[sample]).sum()) > max(1, SEED_NOISE * len(sample)):
                 log.info("  The half-precision search may have missed examples; going on in float32.")
                 self.trusts_half = False
                 self._search(stage, copies.exact, rows[self.standing[rows]], ball, (key, "float32"))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from adv_anfis.curves import area, log_radius_difference
 from adv_anfis.report.labels import BASELINE, in_order
-from adv_anfis.report.statistics import Estimate, verdicts
+from adv_anfis.report.statistics import FEWEST_SEEDS, Estimate, verdicts
 from adv_anfis.report.study import Study
 
 
@@ -75,10 +75,13 @@ def paired_differences(study: Study) -> pd.DataFrame:
 
 
 def _averaged(differences: pd.DataFrame) -> tuple[Estimate, str]:
-    """Over the largest set of cells that share the most seeds: a cell with fewer would cost the others theirs."""
+    """Over the seeds that the most cells share; a cell with too few for a verdict does not cost the others theirs."""
     by_cell = differences.pivot(index=CELL, columns="seed", values="difference")
     present = by_cell.notna().to_numpy()
-    seeds = max(present, key=lambda row: (row.sum(), (present >= row).all(1).sum()))
+    seeds = max(
+        (first & second for first in np.unique(present, axis=0) for second in np.unique(present, axis=0)),
+        key=lambda chosen: (min(chosen.sum(), FEWEST_SEEDS), (present >= chosen).all(1).sum(), chosen.sum()),
+    )
     covered = by_cell.iloc[np.flatnonzero((present >= seeds).all(1)), np.flatnonzero(seeds)]
     datasets = in_order(covered.index.get_level_values("dataset_label"))
     # Data sets count equally, however many ε each has.

@@ -98,7 +98,7 @@ def accuracy_curves(study: Study, palette: Palette) -> Drawing:
     figure, every_axes = panels(len(parts), 2, 4.4, 3)
     for axes, (name, part) in zip(every_axes, parts.items(), strict=True):
         found = np.concatenate([radii[np.isfinite(radii)] for radii in part["radii"]])
-        end = max(float(np.quantile(found, 0.99)) * 1.1, 1 / 255) if len(found) else 1 / 255
+        end = max(float(np.quantile(found, 0.95)) * 1.2, 1 / 255) if len(found) else 1 / 255
         eps = np.linspace(0, end, 120)
         for _, head, model in models_in(part):
             own = part[(part["model_label"] == model) & (part["head_label"] == head)]["radii"]

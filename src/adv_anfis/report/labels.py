@@ -22,6 +22,7 @@ TITLES = {
     "pgd": "PGD",
     "square": "Square",
     "autoattack": "AutoAttack",
+    "worst": "the worst case",
 }
 BASELINE = TITLES["fc"]
 # When more settings than this differ, each is named only where it leaves its most common value.

@@ -22,16 +22,29 @@ class Assessment:
 @torch.no_grad()
 def assess(model: Classifier, images: Images) -> Assessment:
     """Clean accuracy and, for a fuzzy head, what is left of it when every image gets the same firing."""
-    head = model.head
     chunks = Chunks.for_model(model, images.take(torch.arange(1)).pixels())
-    features = chunks.retrying(lambda: [model.features(batch.pixels()) for batch in images.batches(chunks.size)])
-    predictions = torch.cat([head(part).argmax(1) for part in features])
-    accuracy = _share(predictions == images.labels)
+    return chunks.retrying(lambda: _assess(model, images, chunks.size))
+
+
+def _assess(model: Classifier, images: Images, size: int) -> Assessment:
+    head, batches = model.head, images.batches(size)
     if not isinstance(head, FuzzyHead):
-        return Assessment(predictions, accuracy, None)
-    usage = torch.cat([head.premises(part).softmax(1) for part in features]).mean(0)
-    log_usage = usage.clamp(min=1e-30).log()[None]
-    frozen = torch.cat([head.combine(log_usage, head.consequents(part)).argmax(1) for part in features])
+        predictions = torch.cat([model(batch.pixels()).argmax(1) for batch in batches])
+        return Assessment(predictions, _share(predictions == images.labels), None)
+    # The mean firing is known only at the end. Until then each image keeps the smaller of two sufficient vectors.
+    keeps_outputs = len(head.consequents.get_parameter("bias")) < head.premises.centres.shape[1]
+    answers, firings, kept = [], [], []
+    for batch in batches:
+        features = model.features(batch.pixels())
+        log_firing, outputs = head.premises(features), head.consequents(features)
+        answers.append(head.combine(log_firing, outputs).argmax(1))
+        firings.append(log_firing.softmax(1).sum(0))
+        kept.append(outputs if keeps_outputs else features)
+    predictions, usage = torch.cat(answers), torch.stack(firings).sum(0) / len(images)
+    accuracy, log_usage = _share(predictions == images.labels), usage.clamp(min=1e-30).log()[None]
+    frozen = torch.cat(
+        [head.combine(log_usage, part if keeps_outputs else head.consequents(part)).argmax(1) for part in kept]
+    )
     rules = RuleUse(
         effective_rules=float(torch.special.entr(usage).sum().exp()),
         frozen_accuracy=_share(frozen == images.labels),

@@ -1,0 +1,48 @@
+"""Commands in the docs work as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torchvision
+from PIL import Image
+from support import sample_images
+
+from adv_anfis import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def commands(page):
+    lines = re.findall(r"^python -m adv_anfis (.*)$", page.read_text().replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_settings_are_valid_and_links_lead_somewhere(page):
+    for words in commands(page):
+        assert "--config-dir" in words or cli.main([*words, "--show"]) == 0, words
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_how_to_runs(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("adv_anfis.rules.explain.write_report", str)
+    page = ROOT / "docs" / "own-data.md"
+    for number, image in enumerate(sample_images(30)[0]):
+        (folder := Path("photos", f"class {number % 5}")).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((255 * image[0]).byte().numpy()).save(folder / f"{number}.jpg")
+    Image.new("RGB", (28, 28), "red").save(folder / "red.jpg")
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/wide.yaml").write_text(re.search(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)[1])
+    safetensors.torch.save_file(torchvision.models.resnet34(num_classes=5).state_dict(), "theirs.safetensors")
+    short = "train.epochs=1 seed=0 eval.images=1 eps=0.1 attack.pgd.steps=2 attack.square.queries=2 explain.images=1"
+    for words in commands(page):
+        offline = ["model.pretrained=false", "dataset.size=32"] * ("model=timm" in words)
+        assert command(*words, *short.split(), *offline) == 0, command.output
+    assert len(command.folders) == 5
+    assert len(list(command.results.glob("explain/*.html"))) == 1

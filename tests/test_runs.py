@@ -64,6 +64,14 @@ def test_a_new_attack_eps_or_protocol_does_not_retrain_and_overlaps_count_once(c
     assert pixel["eps"].tolist() == [0.01, 0.05, 0.1]
 
 
+def test_a_failed_gradient_attack_is_escalated_once_and_only_under_pixel(command, monkeypatch):
+    monkeypatch.setattr("adv_anfis.pending.needs_escalation", lambda outcomes: True)
+    words = "eval.escalate=true", "eval.images=2", "eps=0.9"
+    assert "escalation:" in command.run(*words)
+    assert "(stored)" in command.run(*words)
+    assert "escalation" not in command.run(*words, "protocol=normalized")
+
+
 def test_seeds_repeat_and_differ_and_other_settings_are_not_pooled(command):
     command.run("-m", "seed=0,1", "train.epochs=1,2")
     twin = in_another_folder(command, "twin")
@@ -73,9 +81,9 @@ def test_seeds_repeat_and_differ_and_other_settings_are_not_pooled(command):
     assert command.rows.groupby("condition")["seed"].nunique().to_dict() == {"train.epochs=1": 2, "train.epochs=2": 2}
 
 
-@pytest.mark.parametrize("recipe", ["standard", "trades"])
+@pytest.mark.parametrize("recipe", ["train=standard", "train=trades", "train.optimizer=sgd"])
 def test_an_interrupted_training_resumes_to_the_same_weights(command, monkeypatch, recipe):
-    words = f"train={recipe}", "train.epochs=3", "train.batch_size=19"
+    words = recipe, "train.epochs=3", "train.batch_size=19"
     whole = in_another_folder(command, "whole")
     whole.run(*words)
     epoch = Trainer._epoch

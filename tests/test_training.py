@@ -77,8 +77,8 @@ def test_collapse_and_catastrophic_overfitting_are_reported():
         Epoch(loss=1, accuracy=accuracy, validation_accuracy=0.9, robust_accuracy=robust, seconds=1)
         for accuracy, robust in ((0.5, 0.4), (0.9, 0.01))
     ]
-    assert not overfitting_warnings(history[:1])
-    assert "epoch 2" in overfitting_warnings(history)[0]
+    assert not overfitting_warnings(history[::-1], warmup=0.5)
+    assert "epoch 2" in overfitting_warnings(history, warmup=0.5)[0]
 
 
 def test_a_frozen_timm_backbone_is_run_once_for_all_heads(command, monkeypatch):

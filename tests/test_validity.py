@@ -59,7 +59,22 @@ def test_a_short_or_unfinished_pgd_says_so():
     problem = linear_problem(2, count=200)
     summary = adv_anfis.evaluate(*problem, {"pgd": {"steps": 10}}, 0.1).summary()
     assert "could not reach its budget" in summary["verdict"][0]
-    assert findings(*problem, {"pgd": {"steps": 35}}, 0.1) == {"still_improving"}
+    assert findings(*problem, {"pgd": {"steps": 35}}, 0.1) == {"still_improving", "beaten_by_apgd"}
+
+
+def test_a_local_optimum_that_large_steps_leave_is_found():
+    class Rippled(nn.Module):
+        """Its margin falls toward the ball's corners, behind a dip that holds small steps."""
+
+        def forward(self, images):
+            spread = (images - 0.5).square().flatten(1).mean(1) / 0.1**2
+            return torch.stack([1 + 4 * (spread - 0.33).square() - 30 * (spread - 0.7).relu(), 0 * spread], 1)
+
+    images, labels = torch.full((32, 1, 16, 16), 0.5), torch.zeros(32, dtype=torch.long)
+    result = adv_anfis.evaluate(Rippled(), images, labels, "pgd", 0.1)
+    assert result.outcomes["pgd"].survived.all()
+    assert "beaten_by_apgd" in result.outcomes["pgd"].findings[0]
+    assert not result.outcomes["worst"].survived.any()
 
 
 def test_a_transfer_that_beats_pgd_marks_it():

@@ -7,4 +7,4 @@ loss: adversarial
 adversary:
   eps: ${dataset.train_eps}
   steps: 10  # 1 is the fast single-step recipe
-  warmup: 0.2  # share of the training over which eps grows from 0
+  warmup: 0.4  # share of the training over which eps grows from 0

@@ -4,10 +4,8 @@ defaults:
 
 name: augmented
 epochs: 60
-optimizer: sgd
-learning_rate: 0.1
-weight_decay: 0.0005
+weight_decay: 0.1
 schedule: one_cycle
-crop: 0.125
+crop: ${dataset.crop}
 flip: ${dataset.allows_flip}
 validation_fraction: 0.02

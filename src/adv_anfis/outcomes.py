@@ -18,6 +18,7 @@ FINDINGS = {
     "non_finite_logits": "the logits are not finite; such answers count as wrong",
     "still_improving": "PGD was still improving at its last step",
     "beaten_by_noise": "random noise breaks images that PGD did not",
+    "beaten_by_apgd": "the larger steps of APGD break images that PGD did not",
     "beaten_by_square": "Square beats PGD",
     "beaten_by_transfer": "a transferred attack beats PGD",
     "unbounded_survivors": "images survive PGD at an unbounded ε",

@@ -83,7 +83,8 @@ class Holdings:
         cell, keys = self.cell, self.attack_keys()
         stored = [self.read(key) for key in keys]
         outcomes = [each.outcome for each in stored if each]
-        if cell.settings.eval.escalate and all(stored) and needs_escalation(outcomes):
+        may_escalate = cell.settings.eval.escalate and cell.settings.protocol == "pixel"
+        if may_escalate and all(stored) and needs_escalation(outcomes):
             keys.append(cell.key("escalation", {"after": sorted(self.path(key).stem for key in keys)}))
         return keys + ([cell.curve_key] if cell.curve_key else [])
 

@@ -2,6 +2,7 @@ defaults:
   - images@_here_
   - _self_
 
+crop: 0.04  # these are centred already
 eps:
   Linf: [0.1, 0.2, 0.3]
   L2: [1.0, 2.0, 3.0]

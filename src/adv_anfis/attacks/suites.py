@@ -47,13 +47,14 @@ def autoattack(network: Network, images: Tensor, labels: Tensor, ball: Ball, see
 
 @dataclass(frozen=True)
 class Apgd:
-    """One run of 100 steps: on cross-entropy, or toward the wrong class of this rank, 1 being the likeliest."""
+    """One run: on cross-entropy, or toward the wrong class of this rank, 1 being the likeliest."""
 
     target_rank: int | None = None
+    steps: int = 100
 
     def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
         kind = APGDAttack if self.target_rank is None else APGDAttack_targeted
-        attack = kind(_WithSpareClasses(network), norm=ball.norm, eps=ball.eps, device=images.device, logger=QUIET)
+        attack = kind(_WithSpareClasses(network), self.steps, norm=ball.norm, eps=ball.eps, device=images.device, logger=QUIET)
         attack.init_hyperparam(images)
         if self.target_rank is not None:
             attack.y_target = split_scores(network(images), labels)[1].topk(self.target_rank).indices[:, -1]

@@ -28,6 +28,7 @@ class DatasetSettings(Schema):
     limit: Annotated[int, Field(ge=16)] | None
     # Defaults that other settings refer to; they count only where they are used.
     allows_flip: bool
+    crop: float
     examples: int
     eps: dict[str, list[Radius]]
     train_eps: Radius

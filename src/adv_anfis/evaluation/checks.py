@@ -3,15 +3,19 @@
 import torch
 from torch import Tensor
 
-from adv_anfis.attacks.base import Ball, distance
+from adv_anfis.attacks.base import Ball, Search, distance
 from adv_anfis.attacks.pgd import Pgd
+from adv_anfis.attacks.suites import Apgd
 from adv_anfis.config.attacks import Norm
 from adv_anfis.evaluation.target import Target
 from adv_anfis.runtime import seeded
 from adv_anfis.search.goals import MISCLASSIFY
+from adv_anfis.search.network import Network
 
 NOISE_IMAGES, NOISE_DRAWS = 128, 2
 UNBOUNDED_IMAGES = 8
+# A second opinion is asked on one image in 16, within these bounds.
+FEWEST_OPINIONS, MOST_OPINIONS, OPINION_STEPS = 8, 128, 25
 # A symptom becomes a finding above this share of all images, and above this many.
 THRESHOLDS = {"non_finite_gradient": (0.0, 0), "zero_gradient": (0.01, 0), "still_improving": (0.02, 2)}
 
@@ -43,15 +47,32 @@ def noise_findings(target: Target, standing: Tensor, ball: Ball) -> list[str]:
     return ["beaten_by_noise"] * bool(broken.sum() > max(1, 0.01 * len(broken)))
 
 
+def _broken_by(search: Search, network: Network, target: Target, standing: Tensor, count: int, ball: Ball) -> Tensor:
+    pixels, labels = _survivors(target, standing, count)
+
+    def attempt() -> Tensor:
+        with seeded(target.seed, "check", ball.eps) as seed:
+            return search(network, pixels, labels, ball, seed).images
+
+    return target.judge(target.chunks.retrying(attempt), pixels, labels, ball, MISCLASSIFY).broken
+
+
+def second_opinion_findings(target: Target, standing: Tensor, ball: Ball) -> list[str]:
+    """Small steps can settle under the nearest rule while another, further off, gives way."""
+    accuracy = float(standing.float().mean())
+    if accuracy <= 0.02 or not ball.eps or target.is_random:
+        return []
+    count = min(MOST_OPINIONS, max(FEWEST_OPINIONS, len(standing) // 16))
+    broken = _broken_by(Apgd(steps=OPINION_STEPS), target.copies.fast, target, standing, count, ball)
+    return ["beaten_by_apgd"] * bool(broken.sum() > 1 and accuracy * broken.float().mean() > 0.05)
+
+
 def unbounded_findings(target: Target, standing: Tensor, norm: Norm) -> list[str]:
     """Free to change every pixel at will, a working PGD breaks every image."""
     if not standing.any():
         return []
-    pixels, labels = _survivors(target, standing, UNBOUNDED_IMAGES)
-    ball = Ball(norm, 1.0 if norm == "Linf" else pixels[0].numel() ** 0.5)
+    ball = Ball(norm, 1.0 if norm == "Linf" else target.images.store[0].numel() ** 0.5)
     # Without a random start, which would break most images by itself and hide a useless gradient
     search = Pgd(steps=50, alpha_divisor=20, random_start=False)
-    with seeded(target.seed, "unbounded") as seed:
-        found = target.chunks.retrying(lambda: search(target.copies.exact, pixels, labels, ball, seed))
-    broken = target.judge(found.images, pixels, labels, ball, MISCLASSIFY).broken
+    broken = _broken_by(search, target.copies.exact, target, standing, UNBOUNDED_IMAGES, ball)
     return ["unbounded_survivors"] * bool((~broken).float().mean() > 0.25)

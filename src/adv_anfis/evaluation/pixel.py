@@ -9,7 +9,7 @@ from torch import Tensor
 
 from adv_anfis.attacks.base import Ball
 from adv_anfis.config.attacks import AttackSettings, Norm, PgdSettings, SuiteSettings
-from adv_anfis.evaluation.checks import noise_findings, symptom_findings, unbounded_findings
+from adv_anfis.evaluation.checks import noise_findings, second_opinion_findings, symptom_findings, unbounded_findings
 from adv_anfis.evaluation.curve import breaking_radii
 from adv_anfis.evaluation.schedule import Collector, Schedule
 from adv_anfis.evaluation.stages import build_attack
@@ -36,24 +36,24 @@ def run_attack(
 ) -> Outcome:
     """`among`, for each ε, limits the attack to images that have survived others."""
     attack = build_attack(settings, target, norm, source)
-    correct, margin = target.clean
     is_pgd = isinstance(settings, PgdSettings)
     # The other findings about the model mean only that plain PGD cannot be trusted on it.
     always = [finding for finding in target.findings if is_pgd or finding == "randomized"]
-    always += ["non_finite_logits"] * bool(margin.isnan().any())
     survived, findings = [], []
     with progress_bar(name, 0, "image") as bar:
         schedule = Schedule(target, attack, getattr(settings, "kind", name), collect, bar)
         for step, eps in enumerate(radii):
             bar.set_description(f"{name} at ε = {format_eps(eps)}")
             if among is not None:
-                schedule.standing &= torch.from_numpy(among[step]).to(correct.device)
+                schedule.standing &= torch.from_numpy(among[step]).to(target.images.device)
             schedule.advance(ball := Ball(norm, eps))
             survived.append(schedule.standing.cpu().numpy().copy())
             findings.append([*always, *(attack.findings if eps else ())])
+            findings[-1] += ["non_finite_logits"] * bool(schedule.margin.isnan().any())
             if is_pgd:
                 findings[-1] += symptom_findings(schedule.symptoms, schedule.standing)
                 findings[-1] += noise_findings(target, schedule.standing, ball)
+                findings[-1] += second_opinion_findings(target, schedule.standing, ball)
             elif len(attack.stages) == 1:
                 broken_gradients = {key: flags for key, flags in schedule.symptoms.items() if "gradient" in key}
                 findings[-1] += symptom_findings(broken_gradients, schedule.standing)

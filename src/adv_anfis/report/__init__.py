@@ -7,11 +7,12 @@ from pathlib import Path
 from adv_anfis.errors import UserError
 from adv_anfis.progress import log
 from adv_anfis.report.contents import build_contents
-from adv_anfis.report.page import render_report
+from adv_anfis.report.page import answers, render_report
 from adv_anfis.report.study import read_study
 from adv_anfis.store.files import locked, remove_partial_files, write_file
 
 MANIFEST = ".files.json"
+MOST_ANSWERS_PRINTED = 9
 
 
 def write_report(results_dir: Path) -> Path:
@@ -30,6 +31,9 @@ def write_report(results_dir: Path) -> Path:
         write_file(folder / MANIFEST, json.dumps(sorted(files)))
         for name, content in files.items():
             write_file(folder / name, content, durable=False)
+    listed = [(backbone, answer) for backbone, found in answers(study, contents.contrasts).items() for answer in found]
+    for backbone, answer in listed if len(listed) <= MOST_ANSWERS_PRINTED else []:
+        log.info(f"{backbone}: {answer.opening} {answer.evidence}")
     return folder / "index.html"
 
 

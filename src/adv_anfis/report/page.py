@@ -51,13 +51,14 @@ def _answer(contrasts: pd.DataFrame, head: str) -> Answer:
     return Answer(lead.verdict, OPENINGS[lead.verdict].format(head=head), " ".join([*sentences, basis]))
 
 
-def _answers(study: Study, contrasts: pd.DataFrame) -> dict[str, list[Answer]]:
-    answers: dict[str, list[Answer]] = {model: [] for model in in_order(study.runs["model_label"])}
+def answers(study: Study, contrasts: pd.DataFrame) -> dict[str, list[Answer]]:
+    """By backbone."""
+    found: dict[str, list[Answer]] = {model: [] for model in in_order(study.runs["model_label"])}
     pixel = contrasts[contrasts["protocol"] == "pixel"]
     for condition, head, model in models_in(pixel):
         own = of_model(pixel, (condition, head, model))
-        answers[model].append(_answer(own, qualified(head, condition)))
-    return answers
+        found[model].append(_answer(own, qualified(head, condition)))
+    return found
 
 
 def _triples(study: Study) -> list[dict[str, Any]]:
@@ -114,7 +115,7 @@ def render_report(study: Study, contents: Contents) -> str:
     records = [run.record for run in study.stored]
     return render(
         "report.html",
-        answers=_answers(study, contents.contrasts),
+        answers=answers(study, contents.contrasts),
         sections=contents.sections,
         data_files=list(contents.data),
         normalized_warning=NORMALIZED_WARNING,

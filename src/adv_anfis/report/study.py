@@ -18,7 +18,7 @@ from adv_anfis.report.reading import Run, read_runs
 from adv_anfis.store.runs import StoredOutcome
 
 # Their defaults follow the data set, so they are compared only within one.
-PER_DATASET = ("train.flip", "train.adversary.eps")
+PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps")
 ROW_COLUMNS = [
     *("run", "protocol", "norm", "attack", "source", "eps", "images", "clean_accuracy", "adversarial_accuracy"),
     *("robustness_ratio", "attack_success_rate", "verdict", "gain_over_pgd", "effective_rules", "frozen_accuracy"),

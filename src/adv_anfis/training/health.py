@@ -31,10 +31,12 @@ def collapse_warnings(predictions: Tensor, labels: Tensor) -> list[str]:
     return []
 
 
-def overfitting_warnings(history: Sequence[Epoch]) -> list[str]:
+def overfitting_warnings(history: Sequence[Epoch], warmup: float) -> list[str]:
     """Catastrophic overfitting: the model withstands its training attack while a proper one breaks it."""
     for number, epoch in enumerate(history, 1):
-        if epoch.robust_accuracy is not None and epoch.accuracy - epoch.robust_accuracy > 0.5:
+        # In the warm-up, the training attack is weaker on purpose.
+        is_warm = number - 1 >= warmup * len(history)
+        if is_warm and epoch.robust_accuracy is not None and epoch.accuracy - epoch.robust_accuracy > 0.5:
             return [
                 f"Catastrophic overfitting in epoch {number}: {epoch.accuracy:.0%} under the training attack, but "
                 f"{epoch.robust_accuracy:.0%} under PGD on validation images. Raise train.adversary.steps."

@@ -62,6 +62,7 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
         history, chosen_epoch = Trainer(model, training, validation, job).fit()
 
     on_validation, on_test = assess(model, validation), assess(model, test)
+    warmup = job.adversary.warmup if job.adversary else 0
     record = RunRecord(
         run=cell.run,
         weights=folder.write_weights(serialize(whole.state_dict())),
@@ -80,7 +81,7 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
         validation_rules=on_validation.rules,
         test_accuracy=on_test.accuracy,
         test_rules=on_test.rules,
-        warnings=(*collapse_warnings(on_validation.predictions, validation.labels), *overfitting_warnings(history)),
+        warnings=(*collapse_warnings(on_validation.predictions, validation.labels), *overfitting_warnings(history, warmup)),
         environment=Environment.here(describe_device(device)),
     )
     folder.write_record(record)

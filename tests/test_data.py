@@ -48,6 +48,19 @@ def test_a_draw_covers_all_classes_of_a_sorted_split_and_larger_ones_contain_it(
     assert draw(labels, 3).tolist() == [52, 491, 900]  # stored outcomes rest on this order
 
 
+def test_copies_of_cifar_in_any_order_are_one_data_set(tmp_path):
+    found = []
+    for copy, order in enumerate([np.arange(15), np.random.default_rng(0).permutation(15)]):
+        (folder := tmp_path / str(copy)).mkdir()
+        train = {"train_images": PIXELS[order], "train_labels": LABELS[order]}
+        np.savez(folder / "cifar10.npz", **train, test_images=PIXELS[15 + order], test_labels=LABELS[15 + order])
+        found.append(load_dataset(settings_for("dataset=cifar10")[0].dataset, folder))
+    assert found[0].fingerprint == found[1].fingerprint
+    test = found[1].test
+    labelled = {(image.tobytes(), label) for image, label in zip(test.store[test.rows], test.labels, strict=True)}
+    assert labelled == {(image.tobytes(), label) for image, label in zip(PIXELS[15:], LABELS[15:], strict=True)}
+
+
 def test_missing_splits_are_drawn_by_class_and_clutter_is_ignored(load, tmp_path):
     clean = load(class_folders(tmp_path / "clean"))
     assert clean.classes == tuple(CLASSES)

@@ -1,5 +1,7 @@
 """From a data set's settings to its images."""
 
+import hashlib
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from adv_anfis.errors import UserError
 
 SAMPLE = Path(__file__).with_name("sample.npz")
 DOWNLOADABLE = ("mnist", "fashion_mnist", "cifar10", "cifar100")
+# Copies of these circulate in many orders. Sorted by content, they all give the same splits and the same runs.
+REORDERED = ("cifar10", "cifar100")
 
 
 def _own_source(path: Path, settings: DatasetSettings) -> Source:
@@ -41,7 +45,12 @@ def _built_in(name: str, data_dir: Path) -> ImageSet:
         download(name, path)
     source = read_archive(path)
     decoded = source.checked_decode(None)
-    return assemble(source, np.concatenate(list(decoded.blocks)), decoded.notes)
+    store = np.concatenate(list(decoded.blocks))
+    if name in REORDERED:
+        order = sorted(range(len(store)), key=lambda row: (hashlib.sha256(store[row]).digest(), source.labels[row]))
+        splits, labels = ([column[row] for row in order] for column in (source.splits, source.labels))
+        source, store = replace(source, splits=splits, labels=labels), store[order]
+    return assemble(source, store, decoded.notes)
 
 
 @lru_cache(maxsize=8)

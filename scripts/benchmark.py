@@ -81,7 +81,8 @@ def measure(side, name, settings_json, count):
 
 
 def in_own_process(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    # A spawned process would inherit this one's record of peak memory.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(measure, *arguments).result()
 
 

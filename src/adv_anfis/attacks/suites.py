@@ -8,7 +8,7 @@ from pyautoattack import AutoAttack
 from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
 from torch import Tensor, nn
 
-from adv_anfis.attacks.base import Ball, Candidates
+from adv_anfis.attacks.base import Ball, Candidates, Search
 from adv_anfis.config.attacks import OwnAttack
 from adv_anfis.search.goals import MISCLASSIFY, split_scores
 from adv_anfis.search.network import Network
@@ -54,7 +54,9 @@ class Apgd:
 
     def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
         kind = APGDAttack if self.target_rank is None else APGDAttack_targeted
-        attack = kind(_WithSpareClasses(network), self.steps, norm=ball.norm, eps=ball.eps, device=images.device, logger=QUIET)
+        attack = kind(
+            _WithSpareClasses(network), self.steps, norm=ball.norm, eps=ball.eps, device=images.device, logger=QUIET
+        )
         attack.init_hyperparam(images)
         if self.target_rank is not None:
             attack.y_target = split_scores(network(images), labels)[1].topk(self.target_rank).indices[:, -1]
@@ -63,6 +65,20 @@ class Apgd:
         first, second = (network.score(MISCLASSIFY, each, labels)[1] for each in both)
         claimed = torch.minimum(first, second) < -network.slack
         return Candidates(torch.where((first <= second).view(-1, 1, 1, 1), *both), claimed)
+
+
+@dataclass(frozen=True)
+class Restarted:
+    """The best of several random starts, searched side by side."""
+
+    search: Search
+    starts: int
+
+    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
+        copies, their_labels = (tensor.repeat_interleave(self.starts, 0) for tensor in (images, labels))
+        found = self.search(network, copies, their_labels, ball, seed).images
+        margins = network.exact.score(MISCLASSIFY, found, their_labels)[1].view(-1, self.starts)
+        return Candidates(found.unflatten(0, margins.shape)[torch.arange(len(images)), margins.argmin(1)])
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ AUDIT_SHARE, SMALLEST_AUDIT, LARGEST_AUDIT = 0.02, 4, 64
 # A second random start alone breaks a few survivors; more than this share means that half precision was too weak.
 SEED_NOISE = 0.15
 TRIAGE_SLICES, SMALLEST_SLICE = 4, 16
+# An image is a near miss if this share of its clean margin is left.
+NEAR_MISS = 0.03
 
 
 class Schedule:
@@ -39,6 +41,8 @@ class Schedule:
             return
         for number, stage in enumerate(self.attack.stages):
             rows = self.standing.nonzero()[:, 0]
+            if stage.near_misses:
+                rows = rows[self.margin[rows] < NEAR_MISS * self.target.clean[1][rows]]
             if not stage.triaged:
                 self._run_stage(stage, rows, ball, number)
                 continue

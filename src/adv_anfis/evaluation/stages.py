@@ -10,7 +10,7 @@ from adv_anfis.attacks.jitter import Jitter
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.rule_goals import RuleFlip, Steering
 from adv_anfis.attacks.square import Square
-from adv_anfis.attacks.suites import MOST_TARGETS, Apgd, PluggedIn, autoattack
+from adv_anfis.attacks.suites import MOST_TARGETS, Apgd, PluggedIn, Restarted, autoattack
 from adv_anfis.config import attacks as config
 from adv_anfis.errors import UserError
 from adv_anfis.evaluation.target import Judge, Target
@@ -24,6 +24,7 @@ LONG_SQUARE = config.SquareSettings(
 )
 FINE_PGD = Pgd(steps=100, alpha_divisor=20)
 RANDOM_DRAWS = 16
+RESTARTS = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Stage:
     audited: bool = False
     # Take the images nearest to breaking first, and stop at a slice in which none breaks
     triaged: bool = False
+    # Take only the images that earlier stages almost broke
+    near_misses: bool = False
     # Of the logical batch
     batch_scale: float = 0.5
 
@@ -80,8 +83,13 @@ def _strong(target: Target) -> list[Stage]:
     stages += [Stage(search, plain, triaged=True) for search in targeted[1:]]
     if target.has_rules:
         stages.append(Stage(replace(FINE_PGD, goal=Steering()), plain, triaged=True))
-    # Noise would drown the small gains that Square goes by.
-    return stages + [Stage(Square(LONG_SQUARE), triaged=triaged, batch_scale=1)] * (not target.is_random)
+    if target.is_random:
+        # Noise would drown the small differences in margin that the remaining stages go by.
+        return stages
+    # Whether an image at the very edge breaks is a matter of luck with the random start.
+    retries = (Restarted(search, RESTARTS) for search in [Apgd(), *targeted[:2]])
+    stages += [Stage(search, near_misses=True, batch_scale=0.5 / RESTARTS) for search in retries]
+    return [*stages, Stage(Square(LONG_SQUARE), triaged=triaged, batch_scale=1)]
 
 
 def _pgd(settings: config.PgdSettings | config.GradientSteps, goal: Goal = MISCLASSIFY) -> Pgd:

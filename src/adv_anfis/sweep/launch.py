@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -107,6 +108,8 @@ class Launcher:
         HydraConfig.instance().set_config(self.config)
         context = HydraContext(self.composer.loader, Callbacks(self.config))
         launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
+        # joblib takes a worker that has loaded a second data set for one that leaks, and replaces it without harm.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         try:
             for result in launcher.launch([[*self.words, f"+job={number}"] for number in range(len(jobs))], 0):
                 failures |= result.return_value

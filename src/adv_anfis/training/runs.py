@@ -81,7 +81,10 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
         validation_rules=on_validation.rules,
         test_accuracy=on_test.accuracy,
         test_rules=on_test.rules,
-        warnings=(*collapse_warnings(on_validation.predictions, validation.labels), *overfitting_warnings(history, warmup)),
+        warnings=(
+            *collapse_warnings(on_validation.predictions, validation.labels),
+            *overfitting_warnings(history, warmup),
+        ),
         environment=Environment.here(describe_device(device)),
     )
     folder.write_record(record)

@@ -13,8 +13,9 @@ from support import Through, exactly_robust, linear_problem, survived
 from torch import nn
 
 import adv_anfis
-from adv_anfis.attacks.base import Ball, distance
+from adv_anfis.attacks.base import Ball, Candidates, distance
 from adv_anfis.attacks.square import Square
+from adv_anfis.attacks.suites import Restarted
 from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.normalized import NormalizedTarget, run_normalized
@@ -44,6 +45,20 @@ def test_linear_models_have_their_exact_robustness(classes, reaching):
     assert all((outcome.survived >= exact).all() for outcome in outcomes.values())
     assert all((outcomes[name].survived == exact).all() for name in reaching)
     assert all((outcome.survived[1:] <= outcome.survived[:-1]).all() for outcome in outcomes.values())
+
+
+def test_restarts_keep_each_images_best_start():
+    model, images, labels = linear_problem(2, count=12)
+    ball, weight = Ball("Linf", 0.05), model[1].weight.detach()
+    best = ball.project(images + (weight[1 - labels] - weight[labels]).sign().view_as(images), images)
+
+    def lucky_once(network, copies, *_):
+        found = copies.clone()
+        found[3 * torch.arange(12) + torch.arange(12) % 3] = best
+        return Candidates(found)
+
+    network = Target(model.eval(), Images.of(images, labels, CPU), 0).copies.exact
+    assert torch.equal(Restarted(lucky_once, 3)(network, images, labels, ball, 0).images, best)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

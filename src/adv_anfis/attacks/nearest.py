@@ -6,7 +6,6 @@ to where the margin, taken as linear, is zero. Wrong classes compete in rounds, 
 
 import math
 from dataclasses import dataclass, fields
-
 from typing import NamedTuple
 
 import torch

@@ -63,19 +63,27 @@ def reporting(tmp_path, capsys):
     log.handlers.clear()
 
 
+def skip_the_report(monkeypatch):
+    """Drawing it would take most of the time."""
+    for module in ("adv_anfis.rules.explain", "adv_anfis.report"):
+        monkeypatch.setattr(f"{module}.write_report", lambda results_dir: results_dir)
+
+
 @pytest.fixture
 def command(reporting, monkeypatch):
-    """Without drawing the report, which would take most of the time."""
-    monkeypatch.setattr("adv_anfis.report.write_report", lambda results_dir: results_dir)
+    skip_the_report(monkeypatch)
     return reporting
 
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """ConvNets by head, trained briefly on the sample."""
+    """ConvNets by head, trained briefly on the sample; in float32, so that every CPU gets much the same ones."""
     results = tmp_path_factory.mktemp("trained")
-    words = ["dataset=sample", "train.epochs=2", "head=fc,anfis", "eval.images=8", "device=cpu", *QUICK_ATTACK]
-    assert cli.main(["run", "-m", f"results_dir={results}", *words]) == 0
+    recipe = ["train.epochs=2", "train.batch_size=64", "train.mixed_precision=false"]
+    words = ["dataset=sample", "head=fc,anfis", *TINY[3:], *recipe, *QUICK_ATTACK]
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        skip_the_report(monkeypatch)
+        assert cli.main(["run", "-m", f"results_dir={results}", *words]) == 0
     return {head: adv_anfis.load_model(next(results.glob(f"sample/convnet-{head}/*"))) for head in ("fc", "anfis")}
 
 

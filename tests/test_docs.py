@@ -31,7 +31,6 @@ def test_settings_are_valid_and_links_lead_somewhere(page):
 
 def test_the_how_to_runs(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("adv_anfis.rules.explain.write_report", str)
     page = ROOT / "docs" / "own-data.md"
     for number, image in enumerate(sample_images(30)[0]):
         (folder := Path("photos", f"class {number % 5}")).mkdir(parents=True, exist_ok=True)

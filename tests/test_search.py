@@ -121,18 +121,22 @@ def test_a_model_that_tracing_would_change_is_attacked_as_it_is(trained, fashion
         assert made.fast is made.exact is made.original
 
 
-@pytest.mark.parametrize("fault", ["blind", "boastful"])
-def test_a_misleading_half_precision_copy_costs_no_strength(trained, fashion, monkeypatch, fault):
+@pytest.mark.parametrize(("fault", "eps"), [("blind", 0.06), ("boastful", 0.06), ("contrary", 0.15)])
+def test_a_misleading_half_precision_copy_costs_no_strength(trained, fashion, monkeypatch, fault, eps):
     model, attack = trained["fc"], {"pgd": {"steps": 20, "alpha_divisor": 8}}
     monkeypatch.setattr("adv_anfis.evaluation.target.fast_dtype", lambda _: torch.float32)
-    expected = survived(model, *fashion, attack, 0.06)
-    masks = {"blind": {"before": torch.Tensor.detach}, "boastful": {"after": torch.neg}}
+    expected = survived(model, *fashion, attack, eps)
+    masks = {
+        "blind": {"before": torch.Tensor.detach},
+        "boastful": {"after": torch.neg},
+        "contrary": {"before": lambda images: 2 * images.detach() - images},
+    }
 
     def misleading(self):
         return Network(Through(model, **masks[fault]), nn.Identity(), self.original.chunks, exact=self.exact)
 
     monkeypatch.setattr(copies.Copies, "fast", property(misleading))
-    assert survived(model, *fashion, attack, 0.06).sum() <= expected.sum() + 1
+    assert survived(model, *fashion, attack, eps).sum() <= expected.sum() + 1
 
 
 def test_running_out_of_memory_changes_nothing(trained, fashion, monkeypatch):

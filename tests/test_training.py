@@ -65,7 +65,9 @@ def test_robust_recipes_raise_robust_accuracy_and_keep_their_most_robust_epoch(c
     robust = [epoch.robust_accuracy for epoch in record.history]
     assert robust[record.chosen_epoch - 1] == max(robust)
     model = adv_anfis.load_model(command.folders[0].path)
-    assert survived(model, *problem, "pgd", 0.1).mean() > survived(trained["anfis"], *problem, "pgd", 0.1).mean() + 0.15
+    attack = {"pgd": {"steps": 20, "alpha_divisor": 8}}
+    hardened, plain = (survived(each, *problem, attack, 0.1).mean() for each in (model, trained["anfis"]))
+    assert hardened > plain + 0.15
 
 
 def test_collapse_and_catastrophic_overfitting_are_reported():

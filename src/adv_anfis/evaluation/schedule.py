@@ -86,7 +86,9 @@ class Schedule:
             for name, flags in found.symptoms.items():
                 self.symptoms[name][batch] = flags
             if found.claimed is not None:
-                unsure = found.claimed | found.symptoms.get("non_finite_gradient", False)
+                unsure = found.claimed
+                for symptom in ("non_finite_gradient", "zero_gradient"):
+                    unsure = unsure | found.symptoms.get(symptom, False)
                 doubtful.append(batch[unsure & ~verdict.broken])
             self.bar.update(len(batch))
         return torch.cat(doubtful)

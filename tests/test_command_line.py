@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -144,7 +145,8 @@ def test_repeating_reporting_and_status_need_no_torch(command):
     results = f"results_dir={command.results}"
     calls = [["run", results, *words], ["report", results], ["status", results]]
     script = f"import sys, adv_anfis.cli as c; assert not any(map(c.main, {calls})) and 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    without_greek = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, env=without_greek)
 
 
 def test_a_folder_without_runs_is_named(reporting):

@@ -237,6 +237,10 @@ def test_forms_of_a_csv_give_the_same_data(table, form):
     assert (other.classes, other.fingerprint) == (tuple(CLASSES), clean.fingerprint)
 
 
+def test_both_encodings_of_an_accent_are_one_class(table):
+    assert table(TABLE.replace("bee", "be\u0301e", 3).replace("bee", "bée")).classes[1::2] == ("bée",)
+
+
 def test_a_patient_stays_in_one_split(table):
     data = table(TABLE.replace("patient", "who"), group_column="Who")
     patients = [set(split.rows % 15) for split in (*data.training_and_validation(0.2), data.test)]
@@ -250,6 +254,7 @@ def test_a_patient_stays_in_one_split(table):
         (TABLE.replace("01.png", "99.png"), "line 3: the image 'images/99.png' is not under"),
         (TABLE.replace("01.png,bee", "01.png,"), "line 3: the label is empty"),
         (TABLE.replace("04.png,bee", "04.png,Bee"), "line 6: the label 'Bee'"),
+        (TABLE.replace("04.png,bee", "04.png,bee."), "'bee.' is also written 'bee'"),
         (TABLE + "images/00.png,cat,p0", "listed twice"),
         (TABLE + "00,cat,p0", "listed twice"),
         (TABLE.replace("patient", "class"), "dataset.label_column"),

@@ -1,6 +1,8 @@
 """What the user sees while waiting."""
 
+import io
 import logging
+import sys
 from typing import Any
 
 from tqdm import tqdm
@@ -21,6 +23,9 @@ class _AboveBars(logging.Handler):
 
 def show_messages() -> None:
     """Print the log without tearing progress bars."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Output that Windows redirects to a file is in a code page without ε.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.setLevel(logging.INFO)
     log.propagate = False
     if not any(isinstance(handler, _AboveBars) for handler in log.handlers):

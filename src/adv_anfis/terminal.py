@@ -59,7 +59,7 @@ def _curve_line(curve: StoredOutcome, others: list[StoredOutcome]) -> str:
     median = median_radius(radii)
     doubt = "" if trusted else " Unreliable: other attacks found much smaller ones, or the search found none."
     figure = f"{_shown(median, '.3g')} ({_shown(255 * median, '.2f')}/255)"
-    return f"Median breaking radius {figure}, from {len(radii)} images.{doubt}"
+    return f"Median breaking radius {figure}, over the {(radii > 0).sum()} correct ones of {len(radii)} images.{doubt}"
 
 
 def describe(holdings: Holdings) -> str:

@@ -81,7 +81,8 @@ class Settings(Schema):
 
     @property
     def label(self) -> str:
-        return f"{self.dataset.name} {self.model.name}-{self.head.name} seed {self.seed} {self.protocol}"
+        recipe = "" if self.train.name == "standard" else f" {self.train.name}"
+        return f"{self.dataset.name} {self.model.name}-{self.head.name}{recipe} seed {self.seed} {self.protocol}"
 
 
 def validated(schema: type[T] | Any, values: object, key: str = "") -> T:

@@ -44,7 +44,7 @@ def _find_columns(header: list[str], chosen: dict[str, str | None]) -> dict[str,
 
 def _read_columns(path: Path, chosen: dict[str, str | None]) -> pd.DataFrame:
     """The columns by their role, indexed by line number."""
-    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    lines = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")).split("\n")
     for number, line in enumerate(lines[:TITLE_LINES], 1):
         for separator in SEPARATORS:
             header = next(csv.reader([line], delimiter=separator), [])
@@ -103,8 +103,9 @@ def _check_rows(path: Path, table: pd.DataFrame) -> None:
 
     for role in table:
         refuse(table[role] == "", f"the {role} is empty")
-    spellings = table["label"].groupby(table["label"].str.casefold()).transform("first")
-    refuse(table["label"] != spellings, "the label '{label}' also occurs in another letter case; use one spelling")
+    alike = table["label"].str.normalize("NFKC").str.casefold().str.rstrip(".")
+    table = table.assign(first=table["label"].groupby(alike).transform("first"))
+    refuse(table["label"] != table["first"], "the label '{label}' is also written '{first}'; use one spelling")
     refuse(table["file"].duplicated(), "{file} is listed twice; an image has one label")
     if "split" in table:
         refuse(~table["split"].str.lower().isin(SPLIT_NAMES), "the split '{split}' is not train, val or test")

@@ -106,8 +106,8 @@ def accuracy_curves(study: Study, palette: Palette) -> Drawing:
             axes.plot(eps, accuracy, label=model_name(model, head), markevery=20, ms=4, **palette.line(model, head))
         axes.set(title=name, xlabel="ε", ylabel="Accuracy, %", xlim=(0, end), ylim=(0, 100))
         if part["norm"].iloc[0] == "Linf":
-            levels = np.arange(0, 255 * end, 2 ** max(0, np.ceil(np.log2(255 * end / 6))))
-            axes.set_xticks(levels / 255, [f"{level:.0f}/255" if level else "0" for level in levels])
+            levels = np.arange(0, 255 * end, 2 ** np.ceil(np.log2(255 * end / 6)))
+            axes.set_xticks(levels / 255, [f"{level:g}/255" if level else "0" for level in levels])
     shared_legend(figure)
     return finish(figure, "pixel-curves", "Accuracy at every ε, from each image's breaking radius; mean over seeds.")
 

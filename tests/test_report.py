@@ -139,3 +139,11 @@ def test_labels_differ_whenever_settings_do():
     settings = [{"a": a, "b": b, **c} for a in "012" for b in "01" for c in ({}, {"c": "1"})]
     for count in range(1, len(settings) + 1):
         assert len(set(differences([0] * count, settings[:count]))) == count
+
+
+def test_without_enough_seeds_anywhere_every_data_set_counts(tmp_path):
+    for words in ("dataset=mnist seed=0", "dataset=cifar10 seed=0,1"):
+        for settings in settings_for("head=fc,anfis", *words.split()):
+            store_made_up_run(tmp_path, settings)
+    contrasts = primary_contrasts(paired_differences(read_study(tmp_path)))
+    assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", 1)}

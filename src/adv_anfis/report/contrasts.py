@@ -78,9 +78,10 @@ def _averaged(differences: pd.DataFrame) -> tuple[Estimate, str]:
     """Over the seeds that the most cells share; a cell with too few for a verdict does not cost the others theirs."""
     by_cell = differences.pivot(index=CELL, columns="seed", values="difference")
     present = by_cell.notna().to_numpy()
+    shared = (first & second for first in np.unique(present, axis=0) for second in np.unique(present, axis=0))
     seeds = max(
-        (first & second for first in np.unique(present, axis=0) for second in np.unique(present, axis=0)),
-        key=lambda chosen: (min(chosen.sum(), FEWEST_SEEDS), (present >= chosen).all(1).sum(), chosen.sum()),
+        filter(np.any, shared),
+        key=lambda chosen: (chosen.sum() >= FEWEST_SEEDS, (present >= chosen).all(1).sum(), chosen.sum()),
     )
     covered = by_cell.iloc[np.flatnonzero((present >= seeds).all(1)), np.flatnonzero(seeds)]
     datasets = in_order(covered.index.get_level_values("dataset_label"))

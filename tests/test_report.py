@@ -127,23 +127,22 @@ def test_a_varied_setting_is_named_and_plotted(tmp_path):
     assert set(pd.read_csv(report / "contrasts.csv")["seeds"]) == {2}
 
 
-def test_an_extra_seed_drops_no_data_set_and_a_lone_one_costs_no_seeds(tmp_path):
-    for words in ("dataset=mnist seed=0,1,2,3", "dataset=cifar10 seed=0,1,2", "dataset=cifar100 seed=0"):
+@pytest.mark.parametrize(
+    ("sweeps", "seeds"),
+    [
+        (("dataset=mnist seed=0,1,2,3", "dataset=cifar10 seed=0,1,2", "dataset=cifar100 seed=0"), 3),
+        (("dataset=mnist seed=0", "dataset=cifar10 seed=0,1"), 1),
+    ],
+)
+def test_a_data_set_is_left_out_only_where_it_would_cost_the_verdict(tmp_path, sweeps, seeds):
+    for words in sweeps:
         for settings in settings_for("head=fc,anfis", *words.split()):
             store_made_up_run(tmp_path, settings)
     contrasts = primary_contrasts(paired_differences(read_study(tmp_path)))
-    assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", 3)}
+    assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", seeds)}
 
 
 def test_labels_differ_whenever_settings_do():
     settings = [{"a": a, "b": b, **c} for a in "012" for b in "01" for c in ({}, {"c": "1"})]
     for count in range(1, len(settings) + 1):
         assert len(set(differences([0] * count, settings[:count]))) == count
-
-
-def test_without_enough_seeds_anywhere_every_data_set_counts(tmp_path):
-    for words in ("dataset=mnist seed=0", "dataset=cifar10 seed=0,1"):
-        for settings in settings_for("head=fc,anfis", *words.split()):
-            store_made_up_run(tmp_path, settings)
-    contrasts = primary_contrasts(paired_differences(read_study(tmp_path)))
-    assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", 1)}

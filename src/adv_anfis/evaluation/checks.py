@@ -20,6 +20,10 @@ FEWEST_OPINIONS, MOST_OPINIONS, OPINION_STEPS = 8, 128, 25
 THRESHOLDS = {"non_finite_gradient": (0.0, 0), "zero_gradient": (0.01, 0), "still_improving": (0.02, 2)}
 
 
+def gradient_faults(symptoms: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: flags for name, flags in symptoms.items() if name in ("non_finite_gradient", "zero_gradient")}
+
+
 def symptom_findings(symptoms: dict[str, Tensor], standing: Tensor) -> list[str]:
     return [
         name

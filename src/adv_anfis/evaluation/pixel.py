@@ -9,7 +9,13 @@ from torch import Tensor
 
 from adv_anfis.attacks.base import Ball
 from adv_anfis.config.attacks import AttackSettings, Norm, PgdSettings, SuiteSettings
-from adv_anfis.evaluation.checks import noise_findings, second_opinion_findings, symptom_findings, unbounded_findings
+from adv_anfis.evaluation.checks import (
+    gradient_faults,
+    noise_findings,
+    second_opinion_findings,
+    symptom_findings,
+    unbounded_findings,
+)
 from adv_anfis.evaluation.curve import breaking_radii
 from adv_anfis.evaluation.schedule import Collector, Schedule
 from adv_anfis.evaluation.stages import build_attack
@@ -55,8 +61,7 @@ def run_attack(
                 findings[-1] += noise_findings(target, schedule.standing, ball)
                 findings[-1] += second_opinion_findings(target, schedule.standing, ball)
             elif len(attack.stages) == 1:
-                broken_gradients = {key: flags for key, flags in schedule.symptoms.items() if "gradient" in key}
-                findings[-1] += symptom_findings(broken_gradients, schedule.standing)
+                findings[-1] += symptom_findings(gradient_faults(schedule.symptoms), schedule.standing)
     outcome = _outcome(target, name, settings, tuple(radii), np.stack(survived), findings)
     if not is_pgd:
         return outcome

@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from adv_anfis.attacks.base import Ball, Candidates
+from adv_anfis.evaluation.checks import gradient_faults
 from adv_anfis.evaluation.stages import Attack, Stage
 from adv_anfis.evaluation.target import Target, Verdict, batch_size
 from adv_anfis.progress import log
@@ -86,9 +87,7 @@ class Schedule:
             for name, flags in found.symptoms.items():
                 self.symptoms[name][batch] = flags
             if found.claimed is not None:
-                unsure = found.claimed
-                for symptom in ("non_finite_gradient", "zero_gradient"):
-                    unsure = unsure | found.symptoms.get(symptom, False)
+                unsure = torch.stack([found.claimed, *gradient_faults(found.symptoms).values()]).any(0)
                 doubtful.append(batch[unsure & ~verdict.broken])
             self.bar.update(len(batch))
         return torch.cat(doubtful)

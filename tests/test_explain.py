@@ -53,7 +53,7 @@ def test_detection_and_its_evasion(target):
     assert found.flow.sum() == sum(found.blame.values()) / found.broken == 32
     assert found.switched == pytest.approx(1 - float(found.flow.trace()) / 32)
     assert found.evasive_broken > 0.8
-    assert abs(found.evasive_auroc - 0.5) < 0.15
+    assert abs(found.evasive_auroc - 0.5) < 0.15 < abs(found.auroc - 0.5)
 
 
 def test_the_evasive_attack_moves_the_firing_less_than_plain_pgd(target):

@@ -87,7 +87,7 @@ def test_outputs_and_gradients_are_finite_in_mixed_precision(features, membershi
         model = build_classifier(DEFAULT.model, DEFAULT.head, (1, 16, 16), 10, ([0], [1]))
         model.backbone = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(256, features))
         model.head = anfis(features, 10, membership=membership, t_norm=t_norm, **plain)
-        logits = MixedPrecision(model.train(), torch.bfloat16)(30 * torch.rand(32, 1, 16, 16))
+        logits = MixedPrecision(model.train(), torch.autocast("cpu", torch.bfloat16))(30 * torch.rand(32, 1, 16, 16))
         logits.square().sum().backward()
         assert logits.dtype == torch.float32
         assert all(tensor.isfinite().all() for tensor in (logits, *(p.grad for p in model.parameters())))

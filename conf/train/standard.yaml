@@ -10,4 +10,4 @@ flip: false
 loss: clean  # clean, adversarial or trades
 adversary: null
 validation_fraction: 0.1
-mixed_precision: true  # bfloat16 in the backbone, where the device has it
+mixed_precision: true  # faster, less exact convolutions: bfloat16, or Winograd's on a CPU without it

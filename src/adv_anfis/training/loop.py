@@ -1,6 +1,7 @@
 """The training loop."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,12 @@ from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.progress import log, progress_bar
 from adv_anfis.replay import Replayed
-from adv_anfis.runtime import evaluating, fast_dtype, seeded
+from adv_anfis.runtime import evaluating, seeded
 from adv_anfis.store.records import Epoch
 from adv_anfis.training.augment import augment
 from adv_anfis.training.checkpoint import TrainingState
 from adv_anfis.training.health import check_loss, loss_limit
-from adv_anfis.training.losses import MixedPrecision, perturb, training_loss
+from adv_anfis.training.losses import MixedPrecision, fast_arithmetic, perturb, training_loss
 from adv_anfis.training.optimizer import build_optimizer, set_learning_rate
 
 ROBUST_VALIDATION_IMAGES, ROBUST_VALIDATION_STEPS = 512, 20
@@ -44,8 +45,8 @@ class TrainingJob:
 class Trainer:
     def __init__(self, model: Classifier, training: Images, validation: Images, job: TrainingJob) -> None:
         self.training, self.validation, self.job = training, validation, job
-        dtype = fast_dtype(training.device) if job.recipe.mixed_precision else torch.float32
-        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), dtype)
+        arithmetic = fast_arithmetic(training.device) if job.recipe.mixed_precision else nullcontext()
+        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), arithmetic)
         self.state = TrainingState(model, build_optimizer(model, job.recipe, training.device))
         # An epoch leaves out the few images that do not fill a batch, different ones each time.
         self.batch_size = min(job.recipe.batch_size, len(training))

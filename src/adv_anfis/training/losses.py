@@ -1,5 +1,7 @@
 """What one training step minimises."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 import torch.nn.functional as F
 import torchattacks
@@ -9,19 +11,27 @@ from adv_anfis.config.models import AnfisSettings, HeadSettings
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.runtime import fast_dtype
 from adv_anfis.training.regularizers import divergence, penalties
+from adv_anfis.training.winograd import Winograd
+
+
+def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:
+    """The device's way to trade the last digits for speed."""
+    if fast_dtype(device) == torch.bfloat16:
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
+    return Winograd() if device.type == "cpu" else nullcontext()
 
 
 class MixedPrecision(nn.Module):
-    """The backbone in `dtype`, the head in float32: its expanded distances cancel in half precision."""
+    """The backbone under `arithmetic`, the head in float32: its expanded distances cancel in half precision."""
 
-    def __init__(self, model: Classifier, dtype: torch.dtype) -> None:
+    def __init__(self, model: Classifier, arithmetic: AbstractContextManager[object]) -> None:
         super().__init__()
-        self.model, self.dtype = model, dtype
+        self.model, self.arithmetic = model, arithmetic
 
     def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        half = self.dtype != torch.float32
-        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=half, cache_enabled=False):
+        with self.arithmetic:
             features = self.model.features(pixels).float()
         head = self.model.head
         if not isinstance(head, FuzzyHead):

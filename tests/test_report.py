@@ -10,11 +10,11 @@ from support import settings_for, store_made_up_run
 
 from adv_anfis.report import write_report
 from adv_anfis.report.contrasts import paired_differences, primary_contrasts
-from adv_anfis.report.labels import differences
 from adv_anfis.report.listings import claims_table
 from adv_anfis.report.means import comparisons
 from adv_anfis.report.published import published_rows
 from adv_anfis.report.study import read_study
+from adv_anfis.variants import differences
 
 NAMES = ("<b>a_b & 5%</b>", "=1+1", r"$\x$ | 猫")
 EFFECTS = {"resnet18": 1.3, "vgg": 1.2, "convnet": 1.0}
@@ -93,6 +93,7 @@ def test_the_same_folder_gives_the_same_bytes_and_stale_files_go(planted, tmp_pa
     assert "leaves out the variance between seeds" in page
     assert "No answer yet" in page
     assert not (copy / "report" / "contrasts.csv").exists()
+    assert not list(copy.glob("report/*/*-figure[34].*"))
     assert (copy / "report" / "notes.txt").exists()
 
 

@@ -1,5 +1,6 @@
 """A cell is one model under one protocol: where its results belong, and which of them are still to be made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from adv_anfis.errors import UserError
 from adv_anfis.hashing import digest, file_digest
 from adv_anfis.store.records import ATTACK_VERSION, RECIPE_VERSION, DataKey, EvaluationKey, RunKey
 from adv_anfis.store.runs import RunFolder
+from adv_anfis.variants import differences, flatten, qualified
 
 CURVE_SHARE, MOST_CURVE_IMAGES = 0.2, 200
 
@@ -19,6 +21,12 @@ CURVE_SHARE, MOST_CURVE_IMAGES = 0.2, 200
 @dataclass(frozen=True)
 class Cell:
     settings: Settings
+    # What tells it from cells of its sweep that would have the same label
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        return qualified(self.settings.label, self.variant)
 
     @property
     def data(self) -> ImageSet:
@@ -92,3 +100,10 @@ class Cell:
         keys = [*map(self.attack_key, self.attacks), self.curve_key]
         work = [key.identity() for key in keys if key], self.settings.eval.escalate, self.settings.eval.export
         return f"{self.settings.protocol}-{digest(work)[:8]}"
+
+
+def distinct_cells(every_settings: Sequence[Settings]) -> list[Cell]:
+    """One for each piece of work, and no two with the same label."""
+    kept = list({(cell.folder, cell.name): cell.settings for cell in map(Cell, every_settings)}.values())
+    flats = [flatten(settings.model_dump(), "") for settings in kept]
+    return list(map(Cell, kept, differences([settings.label for settings in kept], flats)))

@@ -11,9 +11,10 @@ from adv_anfis.outcomes import format_eps
 from adv_anfis.report.contrasts import MEASURES
 from adv_anfis.report.drawing import HATCHES, MARKERS, Drawing, Palette, finish, panels, shared_legend
 from adv_anfis.report.grids import MODEL, models_in
-from adv_anfis.report.labels import in_order, model_name, qualified
+from adv_anfis.report.labels import in_order, model_name
 from adv_anfis.report.means import Comparison
 from adv_anfis.report.study import Study
+from adv_anfis.variants import qualified
 
 NOT_ROBUSTNESS = "Not an L∞ robustness measurement"
 

@@ -8,12 +8,13 @@ import pandas as pd
 from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.contrasts import MEASURES
 from adv_anfis.report.grids import MODEL, SPREAD_NOTE, models_in, of_model, summarised
-from adv_anfis.report.labels import in_order, model_name, qualified, title
+from adv_anfis.report.labels import in_order, model_name, title
 from adv_anfis.report.published import CLAIMS, CREDIT, claim_status, published_rows
 from adv_anfis.report.statistics import FEWEST_SEEDS
 from adv_anfis.report.study import Study
 from adv_anfis.report.table import MISSING, Table
 from adv_anfis.store.runs import slug
+from adv_anfis.variants import qualified
 
 
 def _by_model(rows: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:

@@ -6,8 +6,9 @@ import pandas as pd
 
 from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.grids import models_in, summarised
-from adv_anfis.report.labels import in_order, joined, model_name, title
+from adv_anfis.report.labels import in_order, model_name, title
 from adv_anfis.report.table import MISSING, Table
+from adv_anfis.variants import joined
 
 # Number, attack, and whether CIFAR-100 counts
 FIGURES = ((1, "pgd", True), (2, "square", True), (3, "pgd", False), (4, "square", False))
@@ -56,7 +57,11 @@ def compare(rows: pd.DataFrame, name: str = "") -> Comparison:
 
 
 def comparisons(rows: pd.DataFrame, attack: str, with_cifar100: bool) -> list[Comparison]:
-    chosen = rows[(rows["attack"] == attack) & (with_cifar100 | (rows["dataset"] != "cifar100"))]
+    chosen = rows[rows["attack"] == attack]
+    if not with_cifar100:
+        is_cifar100 = chosen["dataset"] == "cifar100"
+        # With nothing to leave out, the figure would repeat an earlier one.
+        chosen = chosen[~is_cifar100 & is_cifar100.any()]
     return [
         compare(part, joined(str(condition), "" if label == title(attack) else str(label)))
         for (condition, label), part in chosen.groupby(["condition", "attack_label"])

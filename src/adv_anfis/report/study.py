@@ -13,9 +13,10 @@ from adv_anfis.comparisons import with_worst
 from adv_anfis.curves import area, median_radius, tightened
 from adv_anfis.errors import UserError
 from adv_anfis.outcomes import Outcome, per_class
-from adv_anfis.report.labels import Flat, differences, flatten, joined, qualified, title
+from adv_anfis.report.labels import title
 from adv_anfis.report.reading import Run, read_runs
 from adv_anfis.store.runs import StoredOutcome
+from adv_anfis.variants import Flat, differences, flatten, joined, qualified
 
 # Their defaults follow the data set, so they are compared only within one.
 PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps")

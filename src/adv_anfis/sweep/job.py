@@ -19,7 +19,7 @@ from adv_anfis.terminal import describe
 
 def planned(cell: Cell) -> PlannedCell:
     run = cell.folder.path.relative_to(cell.settings.results_dir).as_posix()
-    return PlannedCell(cell.settings.label, run, cell.name)
+    return PlannedCell(cell.label, run, cell.name)
 
 
 def mark_done(holdings: Holdings) -> None:
@@ -71,7 +71,7 @@ class Job:
                     raise UserError(next(iter(failures.values())))
                 with locked(cell.folder.path), locked(log_file.path.parent, entry.name), _logging_to(log_file):
                     entry.mark(results_dir, "running")
-                    log.info(cell.settings.label)
+                    log.info(cell.label)
                     holdings = run_cell(cell, self.with_transfer)
                     if self.with_transfer:
                         mark_done(holdings)

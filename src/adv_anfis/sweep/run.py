@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from adv_anfis.cells import Cell
+from adv_anfis.cells import Cell, distinct_cells
 from adv_anfis.config.attacks import TransferSettings
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.loading import forget_datasets
@@ -47,7 +47,7 @@ def _unfinished_jobs(cells: Sequence[Cell]) -> list[Job]:
     for holdings in finished:
         mark_done(holdings)
         if len(cells) <= MOST_REPEATED:
-            log.info(f"{holdings.cell.settings.label} (stored)\n{describe(holdings)}")
+            log.info(f"{holdings.cell.label} (stored)\n{describe(holdings)}")
     return [Job(tuple(shared)) for shared in jobs.values()]
 
 
@@ -82,7 +82,7 @@ def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
     if any(settings.results_dir != results_dir for settings in every_settings):
         raise UserError("One command writes to one results_dir.")
     forget_datasets()
-    cells = list({planned(cell): cell for cell in map(Cell, every_settings)}.values())
+    cells = distinct_cells(every_settings)
     write_plan(results_dir, [planned(cell) for cell in cells])
 
     failures = {}

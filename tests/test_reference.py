@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from adv_anfis.comparisons import worst_case
 from adv_anfis.report import write_report
 from adv_anfis.report.labels import title
+from adv_anfis.report.reading import read_runs
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,8 +26,9 @@ def report(tmp_path_factory):
 def test_the_readme_shows_the_regenerated_figures(report):
     rows, cells = pd.read_csv(report / "results.csv"), pd.read_csv(report / "contrasts_by_cell.csv")
     radii = cells.query("measure == 'log_radius' and model_label == 'ConvNet' and head_label == 'ANFIS'")
+    worst = rows.query("model == 'convnet' and head in ('fc', 'anfis') and attack == 'worst'")
     expected = {}
-    for dataset, own in rows.query("model == 'convnet' and attack == 'worst'").groupby("dataset"):
+    for dataset, own in worst.groupby("dataset"):
         by_seed = own[own["eps"] == own["eps"].min()].pivot(index="seed", columns="head")
         means = by_seed[["test_accuracy", "adversarial_accuracy"]].dropna().mean()
         (radius,) = radii[radii["dataset_label"] == title(dataset)].itertuples()
@@ -37,6 +40,18 @@ def test_the_readme_shows_the_regenerated_figures(report):
 
 def test_no_stored_figure_is_in_doubt(report):
     assert set(pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"]) == {"ok"}
+
+
+def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robust():
+    runs, problems = read_runs(ROOT / "results" / "reference")
+    assert runs
+    assert not problems
+    for run in runs:
+        (curve,), attacks = run.curves, [stored for stored in run.attacks if stored.record.key.protocol == "pixel"]
+        worst = worst_case([stored.outcome for stored in attacks])
+        survived = worst.survived[:, curve.attacked[attacks[0].attacked]]
+        missed = survived & (curve.outcome.radius <= np.array(worst.eps)[:, None])
+        assert missed.mean(1).max() <= 0.05, run.path
 
 
 def test_every_table_and_figure_is_regenerated(report):

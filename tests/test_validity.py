@@ -12,7 +12,9 @@ from torch import nn
 
 import adv_anfis
 from adv_anfis.attacks.base import distance
+from adv_anfis.attacks.nearest import Nearest
 from adv_anfis.comparisons import with_comparisons
+from adv_anfis.evaluation import stages
 from adv_anfis.models.heads import FuzzyHead
 from adv_anfis.models.premises import Premises
 from adv_anfis.outcomes import Outcome
@@ -160,6 +162,18 @@ def test_strong_sees_through_the_zoo(fault):
     reference = twin_accuracy(masked, twin, images, labels, 0.02)
     assert reference > 0.1
     assert survived(masked, images, labels, "strong", 0.02).mean() <= reference + 0.0101
+
+
+def test_strong_keeps_what_the_radius_search_finds_on_a_fuzzy_head(trained, fashion, monkeypatch):
+    images, labels = (part[:8] for part in fashion)
+    radii = adv_anfis.evaluate(trained["anfis"], images, labels, {"square": {"queries": 1}}, 0.9, curve=True).radii
+    eps = 1.2 * float(np.median(radii[radii > 0]))
+    every_stage = stages._strong
+    monkeypatch.setattr(
+        stages, "_strong", lambda target: [stage for stage in every_stage(target) if isinstance(stage.search, Nearest)]
+    )
+    (standing,) = survived(trained["anfis"], images, labels, "strong", eps)
+    assert not standing[radii <= eps / 1.2].any()
 
 
 def test_rule_aware_attacks_get_through_saturated_firing(trained):

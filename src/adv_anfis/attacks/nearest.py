@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from adv_anfis.attacks.base import distance
+from adv_anfis.attacks.base import Ball, Candidates, distance
 from adv_anfis.config.attacks import Norm
 from adv_anfis.search.goals import Goal, Score, score_logits, split_scores
 from adv_anfis.search.network import Network
@@ -143,3 +143,13 @@ def search_nearest(network: Network, images: Tensor, labels: Tensor, norm: Norm,
             _step(network, rays, norm, last_size + share * (first_size - last_size), count, manner)
     last = (rays.images + _each(rays.radius) * rays.direction).clamp(0, 1)
     return torch.where(_each(rays.reached.isfinite()), rays.nearest, last)
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """As an attack: the judge cuts the nearest point back to the ball."""
+
+    manner: Manner
+
+    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
+        return Candidates(search_nearest(network, images, labels, ball.norm, self.manner))

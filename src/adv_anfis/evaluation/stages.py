@@ -7,6 +7,7 @@ from torch import Tensor
 
 from adv_anfis.attacks.base import Ball, Candidates, Search
 from adv_anfis.attacks.jitter import Jitter
+from adv_anfis.attacks.nearest import BOLD, CAUTIOUS, Nearest
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.rule_goals import RuleFlip, Steering
 from adv_anfis.attacks.square import Square
@@ -80,6 +81,9 @@ def _strong(target: Target) -> list[Stage]:
         searches: list[Search] = [replace(FINE_PGD, exhaustive=True), *targeted[:3]]
         stages += [Stage(search, lambda n: smoothed(plain(n), keep_values=False)) for search in searches]
     stages += [Stage(FINE_PGD if target.is_random else Apgd(), plain), Stage(targeted[0], plain)]
+    if target.has_rules and not target.is_random:
+        # Among the rules' local optima, a radius that grows and shrinks finds examples that no search at ε does.
+        stages += [Stage(Nearest(manner), half=False, triaged=True, batch_scale=0.25) for manner in (CAUTIOUS, BOLD)]
     stages += [Stage(search, plain, triaged=True) for search in targeted[1:]]
     if target.has_rules:
         stages.append(Stage(replace(FINE_PGD, goal=Steering()), plain, triaged=True))

@@ -13,7 +13,7 @@ from adv_anfis.errors import UserError
 from adv_anfis.hashing import digest, file_digest
 from adv_anfis.store.records import ATTACK_VERSION, RECIPE_VERSION, DataKey, EvaluationKey, RunKey
 from adv_anfis.store.runs import RunFolder
-from adv_anfis.variants import differences, flatten, qualified
+from adv_anfis.variants import differences, flatten, joined, qualified
 
 CURVE_SHARE, MOST_CURVE_IMAGES = 0.2, 200
 
@@ -105,5 +105,7 @@ class Cell:
 def distinct_cells(every_settings: Sequence[Settings]) -> list[Cell]:
     """One for each piece of work, and no two with the same label."""
     kept = list({(cell.folder, cell.name): cell.settings for cell in map(Cell, every_settings)}.values())
-    flats = [flatten(settings.model_dump(), "") for settings in kept]
-    return list(map(Cell, kept, differences([settings.label for settings in kept], flats)))
+    labels = [settings.label for settings in kept]
+    attacks = differences(labels, [{"attack": "+".join(settings.attack)} for settings in kept])
+    flats = [flatten(settings.model_dump(mode="json", by_alias=True), "") for settings in kept]
+    return list(map(Cell, kept, map(joined, attacks, differences(list(zip(labels, attacks, strict=True)), flats))))

@@ -61,7 +61,7 @@ def comparisons(rows: pd.DataFrame, attack: str, with_cifar100: bool) -> list[Co
     if not with_cifar100:
         is_cifar100 = chosen["dataset"] == "cifar100"
         # With nothing to leave out, the figure would repeat an earlier one.
-        chosen = chosen[~is_cifar100 & is_cifar100.any()]
+        chosen = chosen[~is_cifar100 & bool(is_cifar100.any())]
     return [
         compare(part, joined(str(condition), "" if label == title(attack) else str(label)))
         for (condition, label), part in chosen.groupby(["condition", "attack_label"])

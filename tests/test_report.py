@@ -54,6 +54,7 @@ def test_the_answer_follows_the_data(planted):
     assert [row[2] for row in claims_table(contrasts).rows] == ["supported", "contradicted", "supported"]
     page = (planted / "report" / "index.html").read_text()
     assert page.count("ANFIS is more robust than FC.") == 2
+    assert "disagree" not in page
     assert not re.search(r'(src|href)="http', page)
 
 
@@ -141,6 +142,14 @@ def test_a_data_set_is_left_out_only_where_it_would_cost_the_verdict(tmp_path, s
             store_made_up_run(tmp_path, settings)
     contrasts = primary_contrasts(paired_differences(read_study(tmp_path)))
     assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", seeds)}
+
+
+def test_opposite_effects_do_not_pass_for_none(tmp_path):
+    for settings in settings_for("head=fc,anfis", "dataset=mnist,cifar10", "seed=0,1,2"):
+        effect = {"mnist": 0.8, "cifar10": 1.25}[settings.dataset.name] if settings.head.name == "anfis" else 1
+        store_made_up_run(tmp_path, settings, radius=settings.eps[1] * effect)
+    page = write_report(tmp_path).read_text()
+    assert "the data sets disagree in breaking radius (MNIST -20.0%, CIFAR-10 +25.0%)" in page
 
 
 def test_labels_differ_whenever_settings_do():

@@ -31,7 +31,7 @@ def write_report(results_dir: Path) -> Path:
         write_file(folder / MANIFEST, json.dumps(sorted(files)))
         for name, content in files.items():
             write_file(folder / name, content, durable=False)
-    listed = [(backbone, answer) for backbone, found in answers(study, contents.contrasts).items() for answer in found]
+    listed = [(backbone, answer) for backbone, found in answers(study, contents).items() for answer in found]
     for backbone, answer in listed if len(listed) <= MOST_ANSWERS_PRINTED else []:
         log.info(f"{backbone}: {answer.opening} {answer.evidence}")
     return folder / "index.html"

@@ -36,7 +36,17 @@ class Answer:
     evidence: str
 
 
-def _answer(contrasts: pd.DataFrame, head: str) -> Answer:
+def _disagreement(lead: Any, cells: pd.DataFrame) -> str:
+    """A gain on one data set and a loss on another can average to "as robust as"."""
+    measure, own = MEASURES[lead.measure], cells[(cells["measure"] == lead.measure) & (cells["seeds"] >= FEWEST_SEEDS)]
+    means = own.groupby("dataset_label")["mean"].mean()
+    if not (means.min() < -measure.margin and means.max() > measure.margin):
+        return ""
+    listed = ", ".join(f"{name} {measure.shown(means[name])}{measure.unit}" for name in in_order(means.index))
+    return f" That is on average: the data sets disagree in {measure.title} ({listed})."
+
+
+def _answer(contrasts: pd.DataFrame, cells: pd.DataFrame, head: str) -> Answer:
     found: dict[Any, Any] = {contrast.measure: contrast for contrast in contrasts.itertuples()}
     lead = next((found[key] for key in ("log_radius", "adversarial_accuracy") if key in found), None)
     sentences = [
@@ -49,16 +59,18 @@ def _answer(contrasts: pd.DataFrame, head: str) -> Answer:
     basis = f"From {lead.seeds} seed{'s' * (lead.seeds > 1)} on {lead.datasets}."
     if lead.measure != "log_radius":
         basis += " There are no breaking radii to go by, and accuracies near 0 cannot tell heads apart."
-    return Answer(lead.verdict, OPENINGS[lead.verdict].format(head=head), " ".join([*sentences, basis]))
+    opening = OPENINGS[lead.verdict].format(head=head) + _disagreement(lead, cells)
+    return Answer(lead.verdict, opening, " ".join([*sentences, basis]))
 
 
-def answers(study: Study, contrasts: pd.DataFrame) -> dict[str, list[Answer]]:
+def answers(study: Study, contents: Contents) -> dict[str, list[Answer]]:
     """By backbone."""
     found: dict[str, list[Answer]] = {model: [] for model in in_order(study.runs["model_label"])}
-    pixel = contrasts[contrasts["protocol"] == "pixel"]
+    pixel = contents.contrasts.query("protocol == 'pixel'")
     for condition, head, model in models_in(pixel):
-        own = of_model(pixel, (condition, head, model))
-        found[model].append(_answer(own, qualified(head, condition)))
+        cells = contents.data["contrasts_by_cell"].query("protocol == 'pixel'")
+        own, own_cells = (of_model(table, (condition, head, model)) for table in (pixel, cells))
+        found[model].append(_answer(own, own_cells, qualified(head, condition)))
     return found
 
 
@@ -116,7 +128,7 @@ def render_report(study: Study, contents: Contents) -> str:
     records = [run.record for run in study.stored]
     return render(
         "report.html",
-        answers=answers(study, contents.contrasts),
+        answers=answers(study, contents),
         sections=contents.sections,
         data_files=list(contents.data),
         normalized_warning=NORMALIZED_WARNING,

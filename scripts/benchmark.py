@@ -17,7 +17,7 @@ import torch
 from pyautoattack import AutoAttack
 
 import adv_anfis
-from adv_anfis.cells import Cell
+from adv_anfis.accelerate.devices import choose_device, describe_device
 from adv_anfis.config.compose import Composer
 from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.config.settings import Settings
@@ -25,10 +25,10 @@ from adv_anfis.data.images import draw
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.api import attackable
 from adv_anfis.evaluation.normalized import NormalizedTarget, run_normalized
-from adv_anfis.pending import Holdings
-from adv_anfis.runtime import choose_device, describe_device
-from adv_anfis.store.files import locked
-from adv_anfis.worker import Worker
+from adv_anfis.experiment.cells import Cell
+from adv_anfis.experiment.stored_work import Holdings
+from adv_anfis.experiment.worker import Worker
+from adv_anfis.support.files import locked
 
 STOCK_BATCH = 128
 

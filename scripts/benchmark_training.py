@@ -14,14 +14,14 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import to_tensor
 
-from adv_anfis.cells import Cell
+from adv_anfis.accelerate.devices import choose_device, describe_device, running_on
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.tensors import Images
-from adv_anfis.runtime import choose_device, describe_device, running_on
+from adv_anfis.experiment.cells import Cell
+from adv_anfis.experiment.make_model import training_job, untrained_model
 from adv_anfis.training.loop import Trainer
 from adv_anfis.training.losses import MixedPrecision, training_loss
 from adv_anfis.training.optimizer import set_learning_rate
-from adv_anfis.training.runs import training_job, untrained_model
 
 
 class Pictures(Dataset):

@@ -2,14 +2,14 @@ import dataclasses
 
 import pytest
 import torch
+from helpers import sample_images
 from hypothesis import settings
-from support import sample_images
 
 import adv_anfis
 from adv_anfis import cli
-from adv_anfis.progress import log
 from adv_anfis.report.study import read_study
-from adv_anfis.store.runs import RunFolder
+from adv_anfis.results.store import RunFolder
+from adv_anfis.support.progress import log
 
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=25)
 settings.load_profile("quick")
@@ -65,7 +65,7 @@ def reporting(tmp_path, capsys):
 
 def skip_the_report(monkeypatch):
     """Drawing it would take most of the time."""
-    for module in ("adv_anfis.rules.explain", "adv_anfis.report"):
+    for module in ("adv_anfis.experiment.explain", "adv_anfis.report"):
         monkeypatch.setattr(f"{module}.write_report", lambda results_dir: results_dir)
 
 

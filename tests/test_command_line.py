@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import settings_for
+from helpers import settings_for
 
 from adv_anfis import cli
 
@@ -59,7 +59,7 @@ def backbone(in_channels, width=4):
     ],
 )
 def test_a_mistake_gets_one_short_message_before_any_work(command, monkeypatch, words, expected):
-    monkeypatch.setattr("adv_anfis.cells.load_dataset", None)
+    monkeypatch.setattr("adv_anfis.experiment.cells.load_dataset", None)
     assert command("run", *words.split()) == 1
     assert expected in command.output
     assert len(command.output.splitlines()) == 1

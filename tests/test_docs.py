@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torchvision
+from helpers import sample_images
 from PIL import Image
-from support import sample_images
 
 from adv_anfis import cli
 

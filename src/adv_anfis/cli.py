@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from adv_anfis.errors import UserError, describe_error, suggest
+from adv_anfis.support.errors import UserError, describe_error, suggest
 
 COMMANDS = ("run", "report", "status", "explain")
 HELP = """\
@@ -58,7 +58,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 def _dispatch(arguments: argparse.Namespace) -> None:
     from adv_anfis.config.compose import Composer
-    from adv_anfis.progress import log, show_messages
+    from adv_anfis.support.progress import log, show_messages
 
     show_messages()
     composer, words = Composer(arguments.config_dir), arguments.settings
@@ -68,11 +68,11 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         cells = composer.expand(words, arguments.multirun)[0]
         log.info(yaml.safe_dump_all([cell.model_dump(mode="json", by_alias=True) for cell in cells], sort_keys=False))
     elif arguments.command == "run":
-        from adv_anfis.sweep.run import run
+        from adv_anfis.experiment.run import run
 
         run(composer, words, arguments.multirun)
     elif arguments.command == "status":
-        from adv_anfis.sweep.status import status
+        from adv_anfis.experiment.status import status
 
         log.info(status(composer.results_dir(words)))
     elif arguments.command == "report":
@@ -82,7 +82,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         log.info(f"Report: {write_report(results_dir)}")
     else:
         cells = composer.expand(words, arguments.multirun)[0]
-        from adv_anfis.rules.explain import explain
+        from adv_anfis.experiment.explain import explain
 
         explain(cells)
 

@@ -6,8 +6,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from adv_anfis.accelerate.network import Network
 from adv_anfis.config.attacks import Norm
-from adv_anfis.search.network import Network
 
 
 @dataclass(frozen=True)

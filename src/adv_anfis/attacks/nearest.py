@@ -11,10 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import Goal, Score, score_logits, split_scores
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball, Candidates, distance
 from adv_anfis.config.attacks import Norm
-from adv_anfis.search.goals import Goal, Score, score_logits, split_scores
-from adv_anfis.search.network import Network
 
 
 class Round(NamedTuple):
@@ -66,7 +66,7 @@ class _Rays:
     nearest: Tensor
     reached: Tensor
 
-    def take(self, rows: Tensor) -> "_Rays":
+    def take(self, rows: Tensor) -> _Rays:
         return _Rays(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 

@@ -8,9 +8,9 @@ import torch
 import torchattacks
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball, Candidates
-from adv_anfis.search.goals import MISCLASSIFY, Goal
-from adv_anfis.search.network import Network
 
 # PGD is still improving where the last tenth of its steps, kept up for half as many again, would break the image.
 LATE_SHARE, EXTRAPOLATION = 0.1, 5

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import Goal, Score, score_logits
 from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.search.goals import Goal, Score, score_logits
 
 
 def _opened(head: nn.Module, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 import torchattacks
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import split_scores
+from adv_anfis.accelerate.network import Network
+from adv_anfis.accelerate.regions import Region
 from adv_anfis.attacks.base import Ball, Candidates
 from adv_anfis.config.attacks import SquareSettings
-from adv_anfis.search.goals import split_scores
-from adv_anfis.search.network import Network
-from adv_anfis.search.regions import Region
 
 # Below this many multiply-adds a query, the bookkeeping costs more than a full pass. A count decides, not a stopwatch,
 # because the two differ in rounding and a result must not depend on how busy the machine was.

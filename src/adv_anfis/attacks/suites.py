@@ -8,10 +8,10 @@ from pyautoattack import AutoAttack
 from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import MISCLASSIFY, split_scores
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball, Candidates, Search
 from adv_anfis.config.attacks import OwnAttack
-from adv_anfis.search.goals import MISCLASSIFY, split_scores
-from adv_anfis.search.network import Network
 
 # The DLR loss looks at the four largest logits.
 FEWEST_CLASSES = 4

@@ -7,7 +7,7 @@ from pydantic import Field, Tag
 
 from adv_anfis.config.base import BY_KIND, Count, Positive, Schema, Weight
 from adv_anfis.config.own import Own
-from adv_anfis.errors import UserError
+from adv_anfis.support.errors import UserError
 
 Protocol = Literal["pixel", "normalized"]
 Norm = Literal["Linf", "L2"]

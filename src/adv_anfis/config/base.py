@@ -20,7 +20,7 @@ def _read_fraction(value: object) -> object:
         return value
     try:
         return float(Fraction(value.replace(" ", "")))
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError("should be a number such as 0.03 or 8/255") from None
 
 

@@ -21,7 +21,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from adv_anfis.config.overrides import choices_of, parse_overrides
 from adv_anfis.config.own import Own
 from adv_anfis.config.settings import Settings, validated
-from adv_anfis.errors import UserError, suggest
+from adv_anfis.support.errors import UserError, suggest
 
 GROUPS = ("model", "head", "dataset", "train", "attack", "launcher", "experiment")
 # In an experiment's sweep, an entry with this prefix is a list of alternatives, each a few overrides.

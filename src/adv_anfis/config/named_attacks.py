@@ -8,7 +8,7 @@ import yaml
 
 from adv_anfis.config.attacks import AttackSettings, OwnAttack, for_protocol
 from adv_anfis.config.settings import Attacks, validated
-from adv_anfis.errors import UserError, suggest
+from adv_anfis.support.errors import UserError, suggest
 
 
 def _read(name: str) -> dict[str, dict[str, Any]]:

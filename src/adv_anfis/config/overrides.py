@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from adv_anfis.errors import UserError
+from adv_anfis.support.errors import UserError
 
 # These hold free text, in which Hydra's grammar would trip over accents, commas and equals signs.
 TEXT_KEYS = ("results_dir", "data_dir", "weights", "dataset.path")

@@ -9,8 +9,8 @@ from hydra.utils import get_object
 from pydantic import ConfigDict, Field
 
 from adv_anfis.config.base import Schema
-from adv_anfis.errors import UserError, suggest
-from adv_anfis.hashing import file_digest
+from adv_anfis.support.errors import UserError, suggest
+from adv_anfis.support.hashing import file_digest
 
 
 class Own(Schema):

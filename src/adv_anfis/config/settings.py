@@ -10,7 +10,7 @@ from adv_anfis.config.attacks import AttackSettings, Norm, PgdSettings, Protocol
 from adv_anfis.config.base import Count, Radius, Schema
 from adv_anfis.config.models import BackboneSettings, HeadSettings
 from adv_anfis.config.training import DatasetSettings, TrainSettings, as_list
-from adv_anfis.errors import UserError, suggest
+from adv_anfis.support.errors import UserError, suggest
 
 T = TypeVar("T")
 RESERVED_NAMES = ("worst", "curve", "escalation")
@@ -85,7 +85,7 @@ class Settings(Schema):
         return f"{self.dataset.name} {self.model.name}-{self.head.name}{recipe} seed {self.seed} {self.protocol}"
 
 
-def validated(schema: type[T] | Any, values: object, key: str = "") -> T:
+def validated[T](schema: type[T] | Any, values: object, key: str = "") -> T:
     """`values` as `schema`, or one short message about the first fault."""
     try:
         if isinstance(schema, type) and issubclass(schema, Schema):

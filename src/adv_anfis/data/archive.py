@@ -15,8 +15,9 @@ from PIL import Image
 
 from adv_anfis.data.images import BLOCK_BYTES
 from adv_anfis.data.pictures import MOST_PIXELS, choose_size, render, to_bytes, white_level
-from adv_anfis.data.source import MOST_BYTES, SPLIT_NAMES, Decoded, Size, Source, in_natural_order
-from adv_anfis.errors import UserError
+from adv_anfis.data.source import MOST_BYTES, SPLIT_NAMES, Decoded, Size, Source
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.variants import in_natural_order
 
 CHANNELS = (1, 3, 4)
 MOST_LABEL_BYTES = 10**9

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from adv_anfis.data.images import ImageSet
 from adv_anfis.data.source import Size, Source, assemble
-from adv_anfis.errors import UserError
-from adv_anfis.hashing import digest
-from adv_anfis.store.files import locked, remove_partial_files, replacing, write_file
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.files import locked, remove_partial_files, replacing, write_file
+from adv_anfis.support.hashing import digest
 
 # Raise it when decoding changes.
 VERSION = 1

@@ -14,9 +14,9 @@ from urllib.error import URLError
 import numpy as np
 from torchvision import datasets
 
-from adv_anfis.errors import UserError
-from adv_anfis.progress import log
-from adv_anfis.store.files import locked, write_file
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.files import locked, write_file
+from adv_anfis.support.progress import log
 
 SOURCES = {
     "mnist": datasets.MNIST,

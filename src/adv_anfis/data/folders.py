@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from adv_anfis.data.pictures import decode_files
-from adv_anfis.data.source import SPLIT_NAMES, Source, in_natural_order
-from adv_anfis.errors import UserError
+from adv_anfis.data.source import SPLIT_NAMES, Source
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.variants import in_natural_order
 
 CLUTTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "license", "readme")
 # Anything else is taken for an image, so that one in an unknown format is named and not dropped.

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from adv_anfis.errors import UserError
+from adv_anfis.support.errors import UserError
 
 Rows = NDArray[np.int64]
 BLOCK_BYTES = 2**24
@@ -42,10 +42,10 @@ class Split:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Rows) -> "Split":
+    def take(self, rows: Rows) -> Split:
         return Split(self.store, self.rows[rows], self.labels[rows], self.groups[rows])
 
-    def hold_out(self, fraction: float) -> tuple["Split", "Split"]:
+    def hold_out(self, fraction: float) -> tuple[Split, Split]:
         """The rest, and a stratified draw of whole groups."""
         _, first, member_of, sizes = np.unique(self.groups, return_index=True, return_inverse=True, return_counts=True)
         if len(sizes) < 2:
@@ -97,7 +97,7 @@ class ImageSet:
         std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(1))
         return mean.round(6).tolist(), std.clip(min=1 / 255).round(6).tolist()
 
-    def limited(self, count: int) -> "ImageSet":
+    def limited(self, count: int) -> ImageSet:
         def cut(split: Split) -> Split:
             return split.take(draw(split.labels, count))
 

@@ -13,7 +13,7 @@ from adv_anfis.data.cache import cached
 from adv_anfis.data.folders import read_folder
 from adv_anfis.data.images import ImageSet
 from adv_anfis.data.source import Source, assemble
-from adv_anfis.errors import UserError
+from adv_anfis.support.errors import UserError
 
 SAMPLE = Path(__file__).with_name("sample.npz")
 DOWNLOADABLE = ("mnist", "fashion_mnist", "cifar10", "cifar100")

@@ -15,8 +15,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from adv_anfis.config.training import LARGEST_SIDE, SMALLEST_SIDE
 from adv_anfis.data.source import Decoded, Size
-from adv_anfis.errors import UserError
-from adv_anfis.progress import progress_bar
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.progress import progress_bar
 
 T = TypeVar("T")
 MOST_PIXELS = 80_000_000
@@ -100,7 +100,7 @@ def _decode(size: Size, channels: int, white: int, path: Path) -> NDArray[np.uin
         return render(image, size, channels)
 
 
-def _in_parallel(function: Callable[[Path], T], paths: Sequence[Path], description: str) -> Iterator[list[T]]:
+def _in_parallel[T](function: Callable[[Path], T], paths: Sequence[Path], description: str) -> Iterator[list[T]]:
     with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar(description, len(paths), "image") as bar:
         for start in range(0, len(paths), FILES_AT_ONCE):
             results = list(pool.map(function, paths[start : start + FILES_AT_ONCE]))

@@ -1,7 +1,6 @@
 """What every kind of input is read into, and how that becomes a data set."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adv_anfis.data.images import ImageSet, Split
-from adv_anfis.errors import UserError
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.variants import in_natural_order
 
 Size = tuple[int, int]
 MOST_CLASSES = 1000
@@ -56,16 +56,6 @@ class Source:
                 f"The images would unpack to {unpacked / 1e9:,.0f} GB; the limit is 1,000. Set dataset.size."
             )
         return decoded
-
-
-def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Class 2 before class 10."""
-
-    def key(name: str) -> tuple[list[str | int], str]:
-        parts = re.split(r"([0-9]{1,18})", name.casefold())
-        return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
-
-    return sorted(set(names), key=key)
 
 
 def assemble(

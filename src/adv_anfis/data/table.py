@@ -13,8 +13,9 @@ import pandas as pd
 from adv_anfis.config.training import DatasetSettings
 from adv_anfis.data.folders import images_under
 from adv_anfis.data.pictures import decode_files
-from adv_anfis.data.source import SPLIT_NAMES, Source, in_natural_order
-from adv_anfis.errors import UserError
+from adv_anfis.data.source import SPLIT_NAMES, Source
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.variants import in_natural_order
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
@@ -77,7 +78,7 @@ def _file_key(name: str) -> str:
     return unicodedata.normalize("NFC", PurePosixPath(name.replace("\\", "/")).as_posix()).casefold()
 
 
-def _locate(path: Path, names: "pd.Series[str]") -> list[Path]:
+def _locate(path: Path, names: pd.Series[str]) -> list[Path]:
     """A name may leave out the extension and the folders above the file, and differ in letter case."""
     known = defaultdict(list)
     for image in images_under(path.parent):
@@ -97,7 +98,7 @@ def _locate(path: Path, names: "pd.Series[str]") -> list[Path]:
 
 
 def _check_rows(path: Path, table: pd.DataFrame) -> None:
-    def refuse(faulty: "pd.Series[bool]", reason: str) -> None:
+    def refuse(faulty: pd.Series[bool], reason: str) -> None:
         for line, row in table[faulty].head(1).iterrows():
             raise UserError(f"{path}, line {line}: {reason.format_map(row)}.")
 

@@ -23,11 +23,11 @@ class Images:
     preprocess: Callable[[Tensor], Tensor] = lambda pixels: pixels
 
     @classmethod
-    def of(cls, store: Tensor, labels: Tensor, device: torch.device) -> "Images":
+    def of(cls, store: Tensor, labels: Tensor, device: torch.device) -> Images:
         return cls(store, torch.arange(len(store), device=store.device), labels.to(device))
 
     @classmethod
-    def from_split(cls, split: Split, device: torch.device) -> "Images":
+    def from_split(cls, split: Split, device: torch.device) -> Images:
         store, rows, labels = (torch.from_numpy(array) for array in (split.store, split.rows, split.labels))
         store = store.permute(0, 3, 1, 2)
         if device.type == "cuda":
@@ -43,10 +43,10 @@ class Images:
     def device(self) -> torch.device:
         return self.labels.device
 
-    def take(self, rows: Tensor) -> "Images":
+    def take(self, rows: Tensor) -> Images:
         return replace(self, rows=self.rows[rows.to(self.rows.device)], labels=self.labels[rows.to(self.device)])
 
-    def batches(self, size: int) -> list["Images"]:
+    def batches(self, size: int) -> list[Images]:
         parts = zip(self.rows.split(size), self.labels.split(size), strict=True)
         return [replace(self, rows=rows, labels=labels) for rows, labels in parts]
 

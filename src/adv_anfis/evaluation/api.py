@@ -10,17 +10,18 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from adv_anfis.comparisons import needs_escalation, with_worst, worst_case
+from adv_anfis.accelerate.devices import choose_device, running_on
 from adv_anfis.config.attacks import Norm, checked_radii
 from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.config.settings import Radii, validated
 from adv_anfis.data.tensors import Images
-from adv_anfis.errors import UserError
 from adv_anfis.evaluation.examples import Examples
 from adv_anfis.evaluation.pixel import run_attack, run_curve, run_escalation
 from adv_anfis.evaluation.target import Target
-from adv_anfis.outcomes import Outcome
-from adv_anfis.runtime import choose_device, evaluating, running_on
+from adv_anfis.models.scopes import evaluating
+from adv_anfis.results.outcomes import Outcome
+from adv_anfis.results.worst_case import needs_escalation, with_worst, worst_case
+from adv_anfis.support.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,7 @@ class Result:
     # With `keep_examples=True`, by attack: `rows`, `adversarial`, `eps` and `labels` of each broken image
     examples: dict[str, dict[str, Tensor]]
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """One row for each attack and ε."""
         import pandas as pd
 

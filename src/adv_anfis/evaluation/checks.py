@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from adv_anfis.accelerate.goals import MISCLASSIFY
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball, Search, distance
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.suites import Apgd
 from adv_anfis.config.attacks import Norm
 from adv_anfis.evaluation.target import Target
-from adv_anfis.runtime import seeded
-from adv_anfis.search.goals import MISCLASSIFY
-from adv_anfis.search.network import Network
+from adv_anfis.models.scopes import seeded
 
 NOISE_IMAGES, NOISE_DRAWS = 128, 2
 UNBOUNDED_IMAGES = 8

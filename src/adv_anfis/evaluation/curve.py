@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import distance
 from adv_anfis.attacks.nearest import BOLD, CAUTIOUS, Manner, search_nearest
 from adv_anfis.config.attacks import Norm
 from adv_anfis.evaluation.stages import RANDOM_DRAWS, smoothed
 from adv_anfis.evaluation.target import Target, batch_size
-from adv_anfis.progress import progress_bar
-from adv_anfis.runtime import seeded
-from adv_anfis.search.network import Network
+from adv_anfis.models.scopes import seeded
+from adv_anfis.support.progress import progress_bar
 
 TOLERANCE = 0.004
 # Multiples of a candidate's perturbation, tried in turn until one is adversarial

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.goals import CrossEntropy
 from adv_anfis.attacks.base import Ball, Search
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.square import Square
@@ -18,10 +19,9 @@ from adv_anfis.config.attacks import AttackSettings, PgdSettings, SquareSettings
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.target import Target, batch_size
 from adv_anfis.models.classifier import Classifier
-from adv_anfis.outcomes import Outcome
-from adv_anfis.progress import progress_bar
-from adv_anfis.runtime import seeded
-from adv_anfis.search.goals import CrossEntropy
+from adv_anfis.models.scopes import seeded
+from adv_anfis.results.outcomes import Outcome
+from adv_anfis.support.progress import progress_bar
 
 
 class NormalizedTarget(Target):

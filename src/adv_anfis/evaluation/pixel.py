@@ -20,8 +20,8 @@ from adv_anfis.evaluation.curve import breaking_radii
 from adv_anfis.evaluation.schedule import Collector, Schedule
 from adv_anfis.evaluation.stages import build_attack
 from adv_anfis.evaluation.target import Target
-from adv_anfis.outcomes import Flags, Outcome, format_eps
-from adv_anfis.progress import progress_bar
+from adv_anfis.results.outcomes import Flags, Outcome, format_eps
+from adv_anfis.support.progress import progress_bar
 
 STRONG = SuiteSettings(kind="strong")
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball, Candidates
 from adv_anfis.evaluation.checks import gradient_faults
 from adv_anfis.evaluation.stages import Attack, Stage
 from adv_anfis.evaluation.target import Target, Verdict, batch_size
-from adv_anfis.progress import log
-from adv_anfis.runtime import seeded
-from adv_anfis.search.network import Network
+from adv_anfis.models.scopes import seeded
+from adv_anfis.support.progress import log
 
 # Given the rows just broken, their adversarial examples, and ε
 Collector = Callable[[Tensor, Tensor, float], None]
@@ -30,7 +30,7 @@ NEAR_MISS = 0.03
 class Schedule:
     """One attack's progress over the images. Call `advance` with each ε in ascending order."""
 
-    def __init__(self, target: Target, attack: Attack, stream: str, collect: Collector, bar: "tqdm[Any]") -> None:
+    def __init__(self, target: Target, attack: Attack, stream: str, collect: Collector, bar: tqdm[Any]) -> None:
         self.target, self.attack, self.stream, self.collect, self.bar = target, attack, stream, collect, bar
         self.standing, self.margin = (tensor.clone() for tensor in target.clean)
         self.symptoms: dict[str, Tensor] = {}

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
+from adv_anfis.accelerate.network import Network
+from adv_anfis.accelerate.smoothing import Smoothed
 from adv_anfis.attacks.base import Ball, Candidates, Search
 from adv_anfis.attacks.jitter import Jitter
 from adv_anfis.attacks.nearest import BOLD, CAUTIOUS, Nearest
@@ -13,11 +16,8 @@ from adv_anfis.attacks.rule_goals import RuleFlip, Steering
 from adv_anfis.attacks.square import Square
 from adv_anfis.attacks.suites import MOST_TARGETS, Apgd, PluggedIn, Restarted, autoattack
 from adv_anfis.config import attacks as config
-from adv_anfis.errors import UserError
 from adv_anfis.evaluation.target import Judge, Target
-from adv_anfis.search.goals import MISCLASSIFY, Goal
-from adv_anfis.search.network import Network
-from adv_anfis.search.smoothing import Smoothed
+from adv_anfis.support.errors import UserError
 
 # As in AutoAttack
 LONG_SQUARE = config.SquareSettings(

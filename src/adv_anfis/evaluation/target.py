@@ -7,16 +7,17 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.chunks import Chunks
+from adv_anfis.accelerate.copies import Copies
+from adv_anfis.accelerate.devices import fast_dtype
+from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
+from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.base import Ball
 from adv_anfis.data.tensors import Images
-from adv_anfis.errors import UserError
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.runtime import fast_dtype, seeded
-from adv_anfis.search.chunks import Chunks
-from adv_anfis.search.copies import Copies
-from adv_anfis.search.goals import MISCLASSIFY, Goal
-from adv_anfis.search.network import Network
+from adv_anfis.models.scopes import seeded
+from adv_anfis.support.errors import UserError
 
 PROBES = 16
 VOTES = 51

@@ -7,7 +7,7 @@ from torchvision.models import resnet18
 
 from adv_anfis.config.models import BackboneSettings, ConvNetSettings, TimmSettings
 from adv_anfis.config.own import Own
-from adv_anfis.errors import UserError, suggest
+from adv_anfis.support.errors import UserError, suggest
 
 # Larger images are first brought down to this side, so that time and memory stay in bounds.
 SMALL_SIDE = 64

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from adv_anfis.config.models import BackboneSettings, HeadSettings, TimmSettings
-from adv_anfis.errors import UserError
 from adv_anfis.models.backbones import build_backbone
 from adv_anfis.models.heads import build_head
-from adv_anfis.runtime import evaluating, seeded
+from adv_anfis.models.scopes import evaluating, seeded
+from adv_anfis.support.errors import UserError
 
 
 class Normalize(nn.Module):

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from adv_anfis.config.own import Own
-from adv_anfis.errors import UserError
 from adv_anfis.models.classifier import Classifier, build_classifier
-from adv_anfis.store.runs import RunFolder
+from adv_anfis.results.store import RunFolder
+from adv_anfis.support.errors import UserError
 
 WRAPPER_PREFIX = re.compile(r"(^|(?<=\.))_orig_mod\.")
 NESTED_UNDER = ("state_dict", "model_state_dict", "model", "net")

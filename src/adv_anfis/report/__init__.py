@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from adv_anfis.errors import UserError
-from adv_anfis.progress import log
 from adv_anfis.report.contents import build_contents
 from adv_anfis.report.page import answers, render_report
 from adv_anfis.report.study import read_study
-from adv_anfis.store.files import locked, remove_partial_files, write_file
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.files import locked, remove_partial_files, write_file
+from adv_anfis.support.progress import log
 
 MANIFEST = ".files.json"
 MOST_ANSWERS_PRINTED = 9

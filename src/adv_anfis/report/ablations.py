@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from adv_anfis.data.source import in_natural_order
 from adv_anfis.report.drawing import Drawing, Palette, finish, panels, shared_legend
 from adv_anfis.report.labels import BASELINE, model_name, title
-from adv_anfis.report.statistics import Estimate
 from adv_anfis.report.study import Study
-from adv_anfis.store.runs import slug
+from adv_anfis.results.statistics import Estimate
+from adv_anfis.results.store import slug
+from adv_anfis.support.variants import in_natural_order
 
 # Column, axis label and scale
 RESPONSES = (
@@ -29,7 +29,7 @@ class Series:
     runs: dict[str, pd.DataFrame]
 
     @property
-    def first(self) -> "pd.Series[str]":
+    def first(self) -> pd.Series[str]:
         return next(iter(self.runs.values())).iloc[0]
 
 

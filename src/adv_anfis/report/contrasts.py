@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adv_anfis.curves import area, log_radius_difference
 from adv_anfis.report.labels import BASELINE, in_order
-from adv_anfis.report.statistics import FEWEST_SEEDS, Estimate, verdicts
 from adv_anfis.report.study import Study
+from adv_anfis.results.curves import area, log_radius_difference
+from adv_anfis.results.statistics import FEWEST_SEEDS, Estimate, verdicts
 
 
 @dataclass(frozen=True)

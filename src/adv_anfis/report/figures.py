@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from adv_anfis.curves import accuracy_at
-from adv_anfis.outcomes import format_eps
 from adv_anfis.report.contrasts import MEASURES
 from adv_anfis.report.drawing import HATCHES, MARKERS, Drawing, Palette, finish, panels, shared_legend
 from adv_anfis.report.grids import MODEL, models_in
 from adv_anfis.report.labels import in_order, model_name
 from adv_anfis.report.means import Comparison
 from adv_anfis.report.study import Study
-from adv_anfis.variants import qualified
+from adv_anfis.results.curves import accuracy_at
+from adv_anfis.results.outcomes import format_eps
+from adv_anfis.support.variants import qualified
 
 NOT_ROBUSTNESS = "Not an L∞ robustness measurement"
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from adv_anfis.hashing import digest
-from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.labels import in_order, model_name, title
 from adv_anfis.report.published import published_rows
-from adv_anfis.report.statistics import wilson_interval
 from adv_anfis.report.study import Study
 from adv_anfis.report.table import MISSING, Table
-from adv_anfis.store.runs import slug
+from adv_anfis.results.outcomes import NORMALIZED_WARNING, format_eps
+from adv_anfis.results.statistics import wilson_interval
+from adv_anfis.results.store import slug
+from adv_anfis.support.hashing import digest
 
 MODEL = ["condition", "head_label", "model_label"]
 FAMILIES = {"mnists": ("mnist", "fashion_mnist"), "cifars": ("cifar10", "cifar100")}
@@ -59,7 +59,7 @@ def of_model(rows: pd.DataFrame, model: tuple[str, str, str]) -> pd.DataFrame:
 
 
 def grid(
-    rows: pd.DataFrame, expected: pd.DataFrame, column: str, counts: "pd.Series[float]", scale: float, decimals: int
+    rows: pd.DataFrame, expected: pd.DataFrame, column: str, counts: pd.Series[float], scale: float, decimals: int
 ) -> tuple[list[str], list[list[str]]]:
     """Header and body. Models and columns of `expected` that `rows` lacks show as missing."""
     keys = ["dataset_label", *(["eps"] if "eps" in rows else [])]

@@ -7,8 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-from adv_anfis.outcomes import format_eps
 from adv_anfis.report.drawing import png_uri
+from adv_anfis.results.outcomes import format_eps
 
 
 def picture_uri(pixels: NDArray[np.generic]) -> str:

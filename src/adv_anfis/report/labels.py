@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from adv_anfis.data.source import in_natural_order
-from adv_anfis.variants import qualified
+from adv_anfis.support.variants import in_natural_order, qualified
 
 TITLES = {
     "mnist": "MNIST",

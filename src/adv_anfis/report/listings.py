@@ -5,16 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.contrasts import MEASURES
 from adv_anfis.report.grids import MODEL, SPREAD_NOTE, models_in, of_model, summarised
 from adv_anfis.report.labels import in_order, model_name, title
 from adv_anfis.report.published import CLAIMS, CREDIT, claim_status, published_rows
-from adv_anfis.report.statistics import FEWEST_SEEDS
 from adv_anfis.report.study import Study
 from adv_anfis.report.table import MISSING, Table
-from adv_anfis.store.runs import slug
-from adv_anfis.variants import qualified
+from adv_anfis.results.outcomes import NORMALIZED_WARNING, format_eps
+from adv_anfis.results.statistics import FEWEST_SEEDS
+from adv_anfis.results.store import slug
+from adv_anfis.support.variants import qualified
 
 
 def _by_model(rows: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
@@ -166,11 +166,13 @@ def imbalance_table(study: Study) -> Table:
 
 def transfer_tables(study: Study) -> list[Table]:
     runs = study.runs.set_index("run")
-    names = pd.Series(list(map(model_name, runs["model_label"], runs["head_label"], runs["recipe"])), runs.index)
+    names = pd.Series(
+        list(map(model_name, runs["model_label"], runs["head_label"], runs["recipe"], strict=True)), runs.index
+    )
     rows = study.rows[study.rows["source"].isin(runs.index)]
     rows = rows.assign(
         made_on=rows["source"].map(names),
-        target=list(map(model_name, rows["model_label"], rows["head_label"], rows["condition"])),
+        target=list(map(model_name, rows["model_label"], rows["head_label"], rows["condition"], strict=True)),
         same_seed=rows["source"].map(runs["seed"]) == rows["seed"],
     )
     tables = []

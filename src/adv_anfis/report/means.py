@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from adv_anfis.outcomes import NORMALIZED_WARNING, format_eps
 from adv_anfis.report.grids import models_in, summarised
 from adv_anfis.report.labels import in_order, model_name, title
 from adv_anfis.report.table import MISSING, Table
-from adv_anfis.variants import joined
+from adv_anfis.results.outcomes import NORMALIZED_WARNING, format_eps
+from adv_anfis.support.variants import joined
 
 # Number, attack, and whether CIFAR-100 counts
 FIGURES = ((1, "pgd", True), (2, "square", True), (3, "pgd", False), (4, "square", False))

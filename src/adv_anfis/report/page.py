@@ -6,18 +6,18 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from adv_anfis.outcomes import NORMALIZED_WARNING
 from adv_anfis.report.contents import Contents
 from adv_anfis.report.contrasts import MEASURES
 from adv_anfis.report.grids import models_in, of_model
 from adv_anfis.report.html import picture_uri, render
 from adv_anfis.report.labels import in_order, model_name
 from adv_anfis.report.listings import difference_text, verdict_text
-from adv_anfis.report.statistics import FEWEST_SEEDS
 from adv_anfis.report.study import Study
-from adv_anfis.store.plans import read_plans
-from adv_anfis.store.runs import explanation_path
-from adv_anfis.variants import qualified
+from adv_anfis.results.outcomes import NORMALIZED_WARNING
+from adv_anfis.results.plans import read_plans
+from adv_anfis.results.statistics import FEWEST_SEEDS
+from adv_anfis.results.store import explanation_path
+from adv_anfis.support.variants import qualified
 
 OPENINGS = {
     "better": "{head} is more robust than FC.",

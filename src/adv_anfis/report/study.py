@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adv_anfis.comparisons import with_worst
-from adv_anfis.curves import area, median_radius, tightened
-from adv_anfis.errors import UserError
-from adv_anfis.outcomes import Outcome, per_class
 from adv_anfis.report.labels import title
-from adv_anfis.report.reading import Run, read_runs
-from adv_anfis.store.runs import StoredOutcome
-from adv_anfis.variants import Flat, differences, flatten, joined, qualified
+from adv_anfis.results.curves import area, median_radius, tightened
+from adv_anfis.results.outcomes import Outcome, per_class
+from adv_anfis.results.reading import Run, read_runs
+from adv_anfis.results.store import StoredOutcome
+from adv_anfis.results.worst_case import with_worst
+from adv_anfis.support.errors import UserError
+from adv_anfis.support.variants import Flat, differences, flatten, joined, qualified
 
 # Their defaults follow the data set, so they are compared only within one.
 PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps")
@@ -79,12 +79,12 @@ def _run_table(runs: list[Run]) -> pd.DataFrame:
         named[axis] = differences(table[axis].tolist(), own)
     for axis in ("dataset", "model", "head"):
         details = (text.replace(f"{axis}.", "") for text in named[axis])
-        table[f"{axis}_label"] = list(map(qualified, map(title, table[axis]), details))
+        table[f"{axis}_label"] = list(map(qualified, map(title, table[axis]), details, strict=True))
     local = [{key: flat[key] for key in PER_DATASET if key in flat} for flat in settings]
     local_names = differences(list(zip(table["dataset_label"], table["train"], strict=True)), local)
     recipes = [f"train={name}" if table["train"].nunique() > 1 else "" for name in table["train"]]
-    table["recipe"] = list(map(joined, recipes, named["train"], local_names))
-    table["variant"] = list(map(joined, named["dataset"], named["model"], named["head"], table["recipe"]))
+    table["recipe"] = list(map(joined, recipes, named["train"], local_names, strict=True))
+    table["variant"] = list(map(joined, named["dataset"], named["model"], named["head"], table["recipe"], strict=True))
     return table
 
 
@@ -183,11 +183,11 @@ def read_study(results_dir: Path) -> Study:
     attack_names = differences(
         list(zip(rows["protocol"], rows["attack"], strict=True)), rows["attack_settings"].tolist()
     )
-    rows["attack_label"] = list(map(qualified, map(title, rows["attack"]), attack_names))
+    rows["attack_label"] = list(map(qualified, map(title, rows["attack"]), attack_names, strict=True))
     sizes = differences(rows["dataset_label"].tolist(), [{"eval.images": str(count)} for count in rows["images"]])
     norms = ["" if norm == "Linf" else f"norm={norm}" for norm in rows["norm"]]
-    rows["condition"] = list(map(joined, rows["recipe"], norms, sizes))
-    rows["variant"] = list(map(joined, rows["variant"], norms, sizes, attack_names))
+    rows["condition"] = list(map(joined, rows["recipe"], norms, sizes, strict=True))
+    rows["variant"] = list(map(joined, rows["variant"], norms, sizes, attack_names, strict=True))
 
     sample_key = ["run", "norm", "images"]
     conditions = rows[rows["protocol"] == "pixel"].drop_duplicates(sample_key)[[*sample_key, "condition"]]

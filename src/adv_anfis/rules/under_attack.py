@@ -8,14 +8,14 @@ import torch
 from scipy.stats import mannwhitneyu
 from torch import Tensor
 
+from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
 from adv_anfis.attacks.base import Ball
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.rule_goals import KeepFiring
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.target import Target, Verdict, batch_size
+from adv_anfis.models.scopes import seeded
 from adv_anfis.rules.view import View, head_of
-from adv_anfis.runtime import seeded
-from adv_anfis.search.goals import MISCLASSIFY, Goal
 
 STEPS, ALPHA_DIVISOR = 40, 10
 
@@ -106,7 +106,7 @@ class Decision:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, target: Target, pixels: Tensor) -> "Decision":
+    def of(cls, target: Target, pixels: Tensor) -> Decision:
         view, head = View.of(target, pixels), head_of(target)
         contributions = head.contributions(view.log_firing, head.consequents(view.features))
         return cls(pixels[0].cpu(), view.log_firing[0].softmax(0).cpu(), contributions[0].cpu())

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.search.chunks import Chunks
-from adv_anfis.store.records import RuleUse
+from adv_anfis.results.records import RuleUse
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class View:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, target: Target, pixels: Tensor) -> "View":
+    def of(cls, target: Target, pixels: Tensor) -> View:
         def look(chunk: Tensor) -> tuple[Tensor, Tensor]:
             features = target.copies.original.body(chunk)
             return features, head_of(target).premises(features)
@@ -30,7 +30,7 @@ class View:
         return cls(*target.chunks.retrying(lambda: target.chunks.map(look, pixels)))
 
     @classmethod
-    def joined(cls, views: list["View"]) -> "View":
+    def joined(cls, views: list[View]) -> View:
         return cls(torch.cat([view.features for view in views]), torch.cat([view.log_firing for view in views]))
 
     @property

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from adv_anfis.models.weights import serialize
-from adv_anfis.progress import log
-from adv_anfis.store.files import write_file
-from adv_anfis.store.records import Epoch
+from adv_anfis.results.records import Epoch
+from adv_anfis.support.files import write_file
+from adv_anfis.support.progress import log
 
 HISTORY = TypeAdapter(list[Epoch])
 CHECKSUM_BYTES = 32

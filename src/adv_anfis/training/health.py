@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from adv_anfis.errors import UserError
-from adv_anfis.store.records import Epoch
+from adv_anfis.results.records import Epoch
+from adv_anfis.support.errors import UserError
 
 # Ten times the loss of guessing is no longer slow learning.
 DIVERGED = 10

@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from adv_anfis.accelerate.replay import Replayed
 from adv_anfis.config.models import HeadSettings
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
-from adv_anfis.progress import log, progress_bar
-from adv_anfis.replay import Replayed
-from adv_anfis.runtime import evaluating, seeded
-from adv_anfis.store.records import Epoch
+from adv_anfis.models.scopes import evaluating, seeded
+from adv_anfis.results.records import Epoch
+from adv_anfis.support.progress import log, progress_bar
 from adv_anfis.training.augment import augment
 from adv_anfis.training.checkpoint import TrainingState
 from adv_anfis.training.health import check_loss, loss_limit

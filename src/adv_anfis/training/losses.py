@@ -7,13 +7,13 @@ import torch.nn.functional as F
 import torchattacks
 from torch import Tensor, nn
 
+from adv_anfis.accelerate.devices import fast_dtype
+from adv_anfis.accelerate.winograd import Winograd
 from adv_anfis.config.models import AnfisSettings, HeadSettings
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.runtime import fast_dtype
 from adv_anfis.training.regularizers import divergence, penalties
-from adv_anfis.training.winograd import Winograd
 
 
 def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:

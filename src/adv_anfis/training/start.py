@@ -8,15 +8,15 @@ import torch
 from scipy.cluster.vq import kmeans2
 from torch import nn
 
+from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.data.cache import write_rows
 from adv_anfis.data.tensors import Images
-from adv_anfis.hashing import digest
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.progress import progress_bar
-from adv_anfis.runtime import seeded
-from adv_anfis.search.chunks import Chunks
-from adv_anfis.store.files import locked
+from adv_anfis.models.scopes import seeded
+from adv_anfis.support.files import locked
+from adv_anfis.support.hashing import digest
+from adv_anfis.support.progress import progress_bar
 
 CLUSTERED_IMAGES, CLUSTERING_BATCH = 2048, 64
 

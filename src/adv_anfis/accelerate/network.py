@@ -1,0 +1,155 @@
+"""A model as attacks and the judge use it: in chunks, and with gradients for the input only."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from adv_anfis.accelerate.chunks import Chunks
+from adv_anfis.accelerate.goals import Goal
+from adv_anfis.accelerate.replay import Replayed
+
+if TYPE_CHECKING:
+    from adv_anfis.accelerate.incremental import Incremental
+
+# Past this many images a GPU no longer waits for Python, and a CUDA graph would only hold memory.
+MOST_REPLAYED = 512
+
+
+def padded_size(count: int, device: torch.device) -> int:
+    """Kernels are compiled and graphs recorded per shape, so a shrinking batch is padded to one of a few sizes."""
+    steps_per_doubling = 2 if device.type == "cuda" else 8
+    step = max(16 if device.type == "cuda" else 1, (1 << count.bit_length() - 1) // steps_per_doubling)
+    return -(-count // step) * step
+
+
+def padded(function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
+    count = len(inputs[0])
+    if extra := padded_size(count, inputs[0].device) - count:
+        inputs = tuple(torch.cat([tensor, tensor[:1].expand(extra, *tensor.shape[1:])]) for tensor in inputs)
+    return tuple(output[:count] for output in function(*inputs))
+
+
+class Network(nn.Module):
+    """`head(body(images))`. For a model that has no separate head, `head` is the identity."""
+
+    def __init__(
+        self,
+        body: nn.Module,
+        head: nn.Module,
+        chunks: Chunks,
+        *,
+        slack: float = 0.0,
+        draws: int = 1,
+        is_random: bool = False,
+        replayable: bool = False,
+        exact: Network | None = None,
+        incremental: Callable[[], Incremental | None] = lambda: None,
+    ) -> None:
+        super().__init__()
+        self.body, self.head, self.chunks = body, head, chunks
+        # How far this network's margins may be from the judge's
+        self.slack = slack
+        # How many passes of a randomised model are averaged
+        self.draws, self.is_random = draws, is_random
+        self.replayable, self.incremental = replayable, incremental
+        # torchattacks takes its device from the first parameter.
+        self.anchor = nn.Parameter(torch.zeros((), device=chunks.device), requires_grad=False)
+        self._gradients: dict[Goal, Replayed] = {}
+        # In a list, so that it does not become a submodule
+        self._exact = [exact or self]
+        self.eval()
+
+    @property
+    def exact(self) -> Network:
+        """The float32 network that a half-precision one stands for."""
+        return self._exact[0]
+
+    def behind(self, layer: nn.Module, is_random: bool = False) -> Network:
+        """This network, with `layer` applied to its input."""
+        return self.altered(body=nn.Sequential(layer, self.body), is_random=is_random or self.is_random)
+
+    def altered(self, **changes: Any) -> Network:
+        fields = {name: getattr(self, name) for name in ("body", "head", "chunks", "slack", "draws", "is_random")}
+        return Network(**fields | changes)
+
+    def logits(self, images: Tensor) -> Tensor:
+        return _mean([self.head(self.body(images)) for _ in range(self.draws)])
+
+    def forward(self, images: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and images.requires_grad:
+            logits: Tensor = _InChunks.apply(images, self)
+            return logits
+        with torch.no_grad():
+            return self.chunks.map(lambda chunk: (self.logits(chunk).clone(),), images)[0]
+
+    @torch.no_grad()
+    def annotate(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensor:
+        if type(goal).annotate is Goal.annotate:
+            return labels
+        return self.chunks.map(lambda x, y: (goal.annotate(self.head, self.body(x), y),), images, labels)[0]
+
+    @torch.no_grad()
+    def score(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether the model holds in most draws, and its mean margin."""
+
+        def of_chunk(chunk: Tensor, chunk_labels: Tensor) -> tuple[Tensor, Tensor]:
+            scores = [goal.score(self.head, self.body(chunk), chunk_labels) for _ in range(self.draws)]
+            return _mean([score.holds.float() for score in scores]) > 0.5, _mean([score.margin for score in scores])
+
+        holds, margin = self.chunks.map(of_chunk, images, labels)
+        return holds, margin
+
+    def gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        """Margin, loss, and the loss's gradient."""
+        if goal not in self._gradients:
+            self._gradients = {goal: Replayed(partial(self._gradient, goal), self.replayable)}
+        replayed = self._gradients[goal]
+        return self.chunks.map(
+            lambda x, y: padded(replayed if len(x) <= MOST_REPLAYED else replayed.function, x, y), images, labels
+        )
+
+    @torch.enable_grad()
+    def _gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        images = images.detach().requires_grad_()
+        draws = []
+        for _ in range(self.draws):
+            score = goal.score(self.head, self.body(images), labels)
+            gradient = _input_gradient(score.loss, images, torch.ones_like(score.loss))
+            draws.append((score.margin.detach(), score.loss.detach(), gradient))
+        return tuple(_mean(list(values)) for values in zip(*draws, strict=True))
+
+
+def _mean(values: list[Tensor]) -> Tensor:
+    return values[0] if len(values) == 1 else torch.stack(values).mean(0)
+
+
+def _input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, retain: bool = False) -> Tensor:
+    """Zero, not an error, for a model that cuts its input off from the gradient."""
+    if not outputs.requires_grad:
+        return torch.zeros_like(inputs)
+    return torch.autograd.grad(outputs, inputs, weights, retain_graph=retain, materialize_grads=True)[0].contiguous()
+
+
+class _InChunks(torch.autograd.Function):
+    """Keeps each chunk's graph if all fit in memory, and otherwise builds it again when the gradient is asked for."""
+
+    @staticmethod
+    def forward(context: Any, images: Tensor, network: Network) -> Tensor:
+        context.network = network
+        context.parts = [part.detach().requires_grad_() for part in images.split(network.chunks.size)]
+        with torch.set_grad_enabled(network.chunks.fits(len(images) * network.draws)):
+            context.logits = [network.logits(part) for part in context.parts]
+        return torch.cat(context.logits)
+
+    @staticmethod
+    def backward(context: Any, weights: Tensor) -> tuple[Tensor, None]:
+        gradients = []
+        shares = weights.split([len(part) for part in context.parts])
+        for part, logits, share in zip(context.parts, context.logits, shares, strict=True):
+            with torch.enable_grad():
+                outputs = logits if logits.requires_grad else context.network.logits(part)
+            gradients.append(_input_gradient(outputs, part, share, retain=True))
+        return torch.cat(gradients), None

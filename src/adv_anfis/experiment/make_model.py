@@ -1,0 +1,98 @@
+"""Making a cell's model, by training or by import, and storing it."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+
+from adv_anfis.accelerate.devices import describe_device
+from adv_anfis.config.models import AnfisSettings, TimmSettings
+from adv_anfis.config.own import Own
+from adv_anfis.config.training import AdversarySettings
+from adv_anfis.data.images import Split
+from adv_anfis.data.tensors import Images
+from adv_anfis.experiment.cells import Cell
+from adv_anfis.models.classifier import Classifier, build_classifier
+from adv_anfis.models.weights import import_weights, serialize
+from adv_anfis.results.records import DataRecord, Environment, Epoch, RunRecord
+from adv_anfis.rules.use import assess
+from adv_anfis.support.hashing import digest
+from adv_anfis.training.health import collapse_warnings, overfitting_warnings
+from adv_anfis.training.loop import Trainer, TrainingJob
+from adv_anfis.training.start import cluster_centres, frozen_features, head_alone
+
+
+def untrained_model(cell: Cell, download: bool = False) -> Classifier:
+    settings, data = cell.settings, cell.data
+    mean, std = data.channel_statistics
+    normalization = settings.dataset.mean or mean, settings.dataset.std or std
+    return build_classifier(
+        settings.model, settings.head, data.shape, len(data.classes), normalization, settings.seed, download
+    )
+
+
+def training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
+    settings = cell.settings
+    adversary = settings.train.adversary
+    if adversary is None and isinstance(settings.head, AnfisSettings) and settings.head.agreement:
+        adversary = AdversarySettings(eps=settings.dataset.train_eps, steps=1, warmup=0)
+    built_in = not isinstance(settings.model, Own | TimmSettings) and not isinstance(settings.head, Own)
+    return TrainingJob(
+        settings.train, settings.head, adversary, len(cell.data.classes), settings.seed, checkpoint, built_in
+    )
+
+
+def make_run(cell: Cell, device: torch.device) -> RunRecord:
+    settings, data, folder = cell.settings, cell.data, cell.folder
+    whole = untrained_model(cell, download=not settings.weights).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    job = training_job(cell, folder.checkpoint_path)
+    splits = (*data.training_and_validation(settings.train.validation_fraction), data.test)
+    if whole.frozen and not (job.recipe.crop or job.recipe.flip or job.adversary or settings.weights):
+        model, (training, validation, test) = head_alone(whole), (_features(cell, whole, s, device) for s in splits)
+    else:
+        model, (training, validation, test) = whole, (Images.from_split(split, device) for split in splits)
+
+    history: list[Epoch] = []
+    chosen_epoch = 0
+    if settings.weights:
+        import_weights(whole, settings.weights, bool(settings.dataset.mean and settings.dataset.std))
+    else:
+        if isinstance(settings.head, AnfisSettings) and settings.head.init == "kmeans":
+            cluster_centres(model, training, settings.seed)
+        history, chosen_epoch = Trainer(model, training, validation, job).fit()
+
+    on_validation, on_test = assess(model, validation), assess(model, test)
+    warmup = job.adversary.warmup if job.adversary else 0
+    record = RunRecord(
+        run=cell.run,
+        weights=folder.write_weights(serialize(whole.state_dict())),
+        data=DataRecord(
+            classes=data.classes,
+            shape=data.shape,
+            mean=whole.normalize.mean.flatten().tolist(),
+            std=whole.normalize.std.flatten().tolist(),
+            sizes={"training": len(training), "validation": len(validation), "test": len(test)},
+            notes=data.notes,
+        ),
+        parameters=sum(parameter.numel() for parameter in whole.parameters()),
+        history=tuple(history),
+        chosen_epoch=chosen_epoch,
+        validation_accuracy=on_validation.accuracy,
+        validation_rules=on_validation.rules,
+        test_accuracy=on_test.accuracy,
+        test_rules=on_test.rules,
+        warnings=(
+            *collapse_warnings(on_validation.predictions, validation.labels),
+            *overfitting_warnings(history, warmup),
+        ),
+        environment=Environment.here(describe_device(device)),
+    )
+    folder.write_record(record)
+    folder.checkpoint_path.unlink(missing_ok=True)
+    return record
+
+
+def _features(cell: Cell, model: Classifier, split: Split, device: torch.device) -> Images:
+    backbone = hashlib.sha256(serialize(model.body.state_dict())).hexdigest()
+    identity = backbone, cell.data.fingerprint, digest(split.rows.tolist())
+    return frozen_features(model, Images.from_split(split, device), identity, cell.settings.data_dir)

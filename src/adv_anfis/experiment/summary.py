@@ -1,0 +1,86 @@
+"""A finished cell, as text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adv_anfis.experiment.stored_work import Holdings
+from adv_anfis.results.curves import median_radius, tightened
+from adv_anfis.results.outcomes import NORMALIZED_WARNING, Outcome, format_eps, verdict
+from adv_anfis.results.records import RunRecord
+from adv_anfis.results.store import StoredOutcome
+from adv_anfis.results.worst_case import with_worst
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def _shown(value: float, style: str) -> str:
+    return "undefined" if math.isnan(value) else format(value, style)
+
+
+def _table(outcomes: Sequence[Outcome], checked: bool) -> list[str]:
+    rows = [["attack", "ε", "images", "clean", "adversarial", "ratio", "checks" * checked]]
+    for outcome in outcomes:
+        for step, eps in enumerate(outcome.eps):
+            clean, adversarial, ratio, _ = outcome.metrics(step).values()
+            figures = _shown(clean, ".1%"), _shown(adversarial, ".1%"), _shown(ratio, ".3f")
+            checks = verdict(outcome.findings[step]) * checked
+            rows.append([outcome.attack, format_eps(eps), str(len(outcome.clean)), *figures, checks])
+    return aligned(rows)
+
+
+def _model_lines(record: RunRecord) -> list[str]:
+    lines = [f"Test accuracy {record.test_accuracy:.1%} on {record.data.sizes['test']:,} images."]
+    if rules := record.test_rules:
+        lines[0] += f" {rules.effective_rules:.1f} effective rules; {rules.frozen_accuracy:.1%} with firing frozen."
+        if rules.collapsed:
+            lines.append("The head has collapsed to a linear one: its rules make no difference.")
+    return [*lines, *record.warnings, *record.data.notes]
+
+
+def _imbalance_lines(outcome: Outcome, classes: Sequence[str]) -> list[str]:
+    if not outcome.is_imbalanced:
+        return []
+    lines = []
+    for step in filter(outcome.is_defined, range(len(outcome.eps))):
+        clean, attacked, weakest, accuracy = outcome.balanced_metrics(step, classes).values()
+        lines.append(
+            f"Balanced accuracy {clean:.1%}, under {outcome.attack} at {format_eps(outcome.eps[step])} "
+            f"{attacked:.1%}; weakest class '{weakest}' at {accuracy:.1%}."
+        )
+    return lines
+
+
+def _curve_line(curve: StoredOutcome, others: list[StoredOutcome]) -> str:
+    radii, trusted = tightened(curve, others)
+    median = median_radius(radii)
+    doubt = "" if trusted else " Unreliable: other attacks found much smaller ones, or the search found none."
+    figure = f"{_shown(median, '.3g')} ({_shown(255 * median, '.2f')}/255)"
+    return f"Median breaking radius {figure}, over the {(radii > 0).sum()} correct ones of {len(radii)} images.{doubt}"
+
+
+def describe(holdings: Holdings) -> str:
+    assert holdings.record is not None
+    stored = holdings.outcomes()
+    attacks = [each for each in stored if each.outcome.radius is None]
+    outcomes, is_pixel = [each.outcome for each in attacks], holdings.cell.settings.protocol == "pixel"
+    if is_pixel:
+        outcomes = with_worst(outcomes)
+    for position, each in enumerate(attacks):
+        if source := each.record.key.source:
+            outcomes[position] = replace(outcomes[position], attack=f"from {source.partition('/')[2]}")
+    lines = _model_lines(holdings.record)
+    if outcomes:
+        lines += [*_table(outcomes, is_pixel), *_imbalance_lines(outcomes[-1], holdings.record.data.classes)]
+    lines += [_curve_line(each, attacks) for each in stored if each.outcome.radius is not None]
+    if not is_pixel:
+        lines.append(f"{NORMALIZED_WARNING} Accuracy under the clamp alone: {attacks[0].record.clamp_accuracy:.1%}.")
+    for name in holdings.cell.settings.attack.keys() - {each.outcome.attack for each in attacks}:
+        reason = "there is no other run to transfer from" if name in holdings.cell.attacks else "the head has no rules"
+        lines.append(f"{name} was left out: {reason}.")
+    if holdings.cell.settings.eval.export and is_pixel:
+        lines.append(f"Adversarial examples: {holdings.cell.folder.path / 'examples'}")
+    return "\n".join(f"  {line}" for line in [*lines, f"Run: {holdings.cell.folder.path}"])

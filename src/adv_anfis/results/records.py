@@ -1,0 +1,113 @@
+"""What is stored about a trained model."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from adv_anfis.config.base import Schema
+from adv_anfis.config.models import BackboneSettings, HeadSettings
+from adv_anfis.config.training import TrainSettings
+
+FORMAT = 1
+# Raise it when a change to the code alters the weights that the same settings give.
+RECIPE_VERSION = 1
+# Likewise for the outcomes of attacks.
+ATTACK_VERSION = 1
+# A head that uses fewer rules than this, or that keeps its answers without them, is a linear head in disguise.
+FEWEST_RULES, MOST_AGREEMENT = 1.5, 0.999
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class DataKey(Schema):
+    name: str
+    fingerprint: str
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+
+class RunKey(Schema):
+    """Everything that affects a run's weights."""
+
+    dataset: DataKey
+    model: BackboneSettings
+    head: HeadSettings
+    train: TrainSettings | None
+    seed: int
+    version: int
+    # Digests of the user's own code and of imported weights
+    sources: dict[str, str]
+
+
+class Environment(Record):
+    device: str
+    versions: dict[str, str]
+
+    @classmethod
+    def here(cls, device: str) -> Environment:
+        libraries = ("adv_anfis", "torch", "torchvision", "torchattacks", "pyautoattack", "numpy")
+        return cls(device=device, versions={"python": platform.python_version()} | {n: version(n) for n in libraries})
+
+
+class DataRecord(Record):
+    classes: tuple[str, ...]
+    shape: tuple[int, int, int]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    sizes: dict[str, int]
+    notes: tuple[str, ...]
+
+
+class Epoch(Record):
+    loss: float
+    accuracy: float
+    validation_accuracy: float
+    robust_accuracy: float | None = None
+    seconds: float
+
+
+class RuleUse(Record):
+    """`frozen` replaces each image's firing by its mean over all images, which makes the head linear."""
+
+    effective_rules: float
+    frozen_accuracy: float
+    frozen_agreement: float
+
+    @property
+    def collapsed(self) -> bool:
+        return self.effective_rules < FEWEST_RULES or self.frozen_agreement > MOST_AGREEMENT
+
+
+class RunRecord(Record):
+    format: int = FORMAT
+    run: RunKey
+    weights: str
+    data: DataRecord
+    parameters: int
+    history: tuple[Epoch, ...]
+    chosen_epoch: int
+    validation_accuracy: float
+    validation_rules: RuleUse | None
+    test_accuracy: float
+    test_rules: RuleUse | None
+    warnings: tuple[str, ...]
+    environment: Environment
+
+
+class EvaluationKey(Schema):
+    """Everything but the weights that affects the outcomes of one attack."""
+
+    protocol: str
+    norm: str
+    name: str
+    attack: dict[str, Any]
+    eps: tuple[float, ...]
+    images: int
+    version: int
+    examples: int = 0
+    # The run that a transferred attack was made on
+    source: str | None = None

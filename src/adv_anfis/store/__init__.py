@@ -1,1 +1,0 @@
-"""The results folder. Nothing here imports torch."""

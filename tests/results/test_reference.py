@@ -1,0 +1,61 @@
+"""The committed study gives the figures that the README shows."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from adv_anfis.report import write_report
+from adv_anfis.report.labels import title
+from adv_anfis.results.reading import read_runs
+from adv_anfis.results.worst_case import worst_case
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    results = tmp_path_factory.mktemp("study") / "reference"
+    shutil.copytree(ROOT / "results" / "reference", results, ignore=shutil.ignore_patterns("report", "*.safetensors"))
+    return write_report(results).parent
+
+
+def test_the_readme_shows_the_regenerated_figures(report):
+    rows, cells = pd.read_csv(report / "results.csv"), pd.read_csv(report / "contrasts_by_cell.csv")
+    radii = cells.query("measure == 'log_radius' and model_label == 'ConvNet' and head_label == 'ANFIS'")
+    worst = rows.query("model == 'convnet' and head in ('fc', 'anfis') and attack == 'worst'")
+    expected = {}
+    for dataset, own in worst.groupby("dataset"):
+        by_seed = own[own["eps"] == own["eps"].min()].pivot(index="seed", columns="head")
+        means = by_seed[["test_accuracy", "adversarial_accuracy"]].dropna().mean()
+        (radius,) = radii[radii["dataset_label"] == title(dataset)].itertuples()
+        pairs = [f"{100 * means[key, 'fc']:.1f} / {100 * means[key, 'anfis']:.1f}" for key in means.index.unique(0)]
+        expected[title(dataset)] = [str(radius.seeds), *pairs, f"{np.expm1(radius.mean):+.0%}".replace("-", "−")]
+    table = re.findall(r"^\| (\S+) \| (\d.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert {dataset: re.sub(r" at \S+", "", figures).split(" | ") for dataset, figures in table} == expected
+
+
+def test_no_stored_figure_is_in_doubt(report):
+    assert set(pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"]) == {"ok"}
+
+
+def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robust():
+    runs, problems = read_runs(ROOT / "results" / "reference")
+    assert runs
+    assert not problems
+    for run in runs:
+        (curve,), attacks = run.curves, [stored for stored in run.attacks if stored.record.key.protocol == "pixel"]
+        worst = worst_case([stored.outcome for stored in attacks])
+        survived = worst.survived[:, curve.attacked[attacks[0].attacked]]
+        missed = survived & (curve.outcome.radius <= np.array(worst.eps)[:, None])
+        assert missed.mean(1).max() <= 0.05, run.path
+
+
+def test_every_table_and_figure_is_regenerated(report):
+    for protocol in ("pixel", "normalized"):
+        for number in range(4, 8):
+            assert "ConvNet-ANFIS" in (report / "tables" / f"{protocol}-table{number}-ratio.md").read_text()
+            assert (report / "figures" / f"{protocol}-figure{number - 3}.pdf").stat().st_size

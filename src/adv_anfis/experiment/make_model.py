@@ -13,7 +13,8 @@ from adv_anfis.data.images import Split
 from adv_anfis.data.tensors import Images
 from adv_anfis.experiment.cells import Cell
 from adv_anfis.models.classifier import Classifier, build_classifier
-from adv_anfis.models.weights import import_weights, serialize
+from adv_anfis.models.imported import import_weights
+from adv_anfis.models.weights import serialize
 from adv_anfis.results.records import DataRecord, Environment, Epoch, RunRecord
 from adv_anfis.rules.use import assess
 from adv_anfis.support.hashing import digest

@@ -56,7 +56,7 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
     history: list[Epoch] = []
     chosen_epoch = 0
     if settings.weights:
-        import_weights(whole, settings.weights, bool(settings.dataset.mean and settings.dataset.std))
+        import_weights(whole, settings.weights, settings.dataset)
     else:
         if isinstance(settings.head, AnfisSettings) and settings.head.init == "kmeans":
             cluster_centres(model, training, settings.seed)

@@ -1,7 +1,8 @@
 """Does a neuro-fuzzy (ANFIS) head make a CNN more robust to adversarial attack?"""
 
+lazy from adv_anfis.data.api import load_data
 lazy from adv_anfis.evaluation.api import Result, evaluate
 lazy from adv_anfis.models.weights import load_model
 lazy from adv_anfis.support.errors import UserError
 
-__all__ = ["Result", "UserError", "evaluate", "load_model"]
+__all__ = ["Result", "UserError", "evaluate", "load_data", "load_model"]

@@ -5,6 +5,7 @@ import hashlib
 import socket
 import struct
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -63,6 +64,20 @@ def test_a_truncated_file_is_downloaded_again_and_whole_ones_are_used(mirror, tm
     download.download("mnist", tmp_path / "data" / "mnist.npz")
     assert set(mirror[1]) == {f"/{MNIST.resources[0][0]}"}
     assert (np.load(tmp_path / "data" / "mnist.npz")["train_images"] == IMAGES).all()
+
+
+def test_a_transfer_may_stall_for_longer_than_a_mirror_may_stay_silent(mirror, tmp_path, monkeypatch):
+    assert download.TIMEOUT_SECONDS > 6
+
+    def stalling(self, source, output):
+        output.write(source.read(10))
+        time.sleep(0.6 * ("t10k-labels" in self.path))
+        output.write(source.read())
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "copyfile", stalling)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.4)
+    download.download("mnist", tmp_path / "mnist.npz")
+    assert (np.load(tmp_path / "mnist.npz")["test_labels"] == LABELS).all()
 
 
 def test_a_silent_mirror_says_which_files_to_put_where(tmp_path, monkeypatch):

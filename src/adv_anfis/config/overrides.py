@@ -10,19 +10,29 @@ from hydra.errors import HydraException
 from adv_anfis.support.errors import UserError
 
 # These hold free text, in which Hydra's grammar would trip over accents, commas and equals signs.
-TEXT_KEYS = ("results_dir", "data_dir", "weights", "dataset.path")
-TEXT_ENDINGS = ("_column", ".sources")
+TEXT_KEYS = ("results_dir", "data_dir", "weights", "weights_key", "dataset.path", "dataset.classes")
+TEXT_ENDINGS = ("_column", "_split", ".sources")
+
+
+def _in_quotes(text: str) -> str:
+    escaped = re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text)
+    return f"'{escaped}'"
 
 
 def quote(key: str, text: str) -> str:
-    escaped = re.sub(r"(\\*)('|$)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text)
-    return f"{key}='{escaped}'"
+    return f"{key}={_in_quotes(text)}"
 
 
 def _quoted(word: str) -> str:
     key, _, value = word.partition("=")
-    is_text = key.lstrip("+") in TEXT_KEYS or key.endswith(TEXT_ENDINGS)
-    return quote(key, value) if is_text and value != "null" and not value.startswith(("'", '"')) else word
+    if "=" not in word or value == "null" or value.startswith(("'", '"')):
+        return word
+    if key.lstrip("+") in TEXT_KEYS or key.endswith(TEXT_ENDINGS):
+        return quote(key, value)
+    # Hydra would read the name 2024_01 as a number. Commas still make a sweep.
+    if key.endswith(".name") and not value.startswith("choice("):
+        return f"{key}={','.join(map(_in_quotes, value.split(',')))}"
+    return word
 
 
 def parse_overrides(words: Sequence[str]) -> list[Override]:

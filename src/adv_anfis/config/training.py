@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from adv_anfis.config.base import Count, Positive, Radius, Schema, Weight
@@ -16,6 +17,16 @@ def as_list(value: object) -> object:
 
 def _as_pair(value: object) -> object:
     return [value, value] if isinstance(value, int) else value
+
+
+def _as_names(value: object) -> object:
+    """From the command line a list comes as text, so that `01` and `no` stay names."""
+    if isinstance(value, str):
+        try:
+            value = yaml.load(value if value.startswith("[") else f"[{value}]", yaml.BaseLoader)
+        except yaml.YAMLError:
+            raise ValueError("should be a list such as [cat,dog]; quote names that hold punctuation") from None
+    return [str(name) for name in value] if isinstance(value, list) else value
 
 
 Side = Annotated[int, Field(ge=SMALLEST_SIDE, le=LARGEST_SIDE)]
@@ -38,6 +49,30 @@ class DatasetSettings(Schema):
     file_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    split_column: str | None = None
+    train_split: str | None = None
+    val_split: str | None = None
+    test_split: str | None = None
+    split_folders: bool = True
+    classes: Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)] = None
+    channels: Literal[1, 3] | None = None
+    white: Positive | None = None
+
+    @property
+    def named_splits(self) -> dict[str, str]:
+        """From the user's name for a split to ours."""
+        names = {"train": self.train_split, "val": self.val_split, "test": self.test_split}
+        return {name.rstrip("/"): split for split, name in names.items() if name}
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if len(self.named_splits) < sum(map(bool, (self.train_split, self.val_split, self.test_split))):
+            raise ValueError("train_split, val_split and test_split should name different images")
+        if "." in self.named_splits and len(self.named_splits) > 1:
+            raise ValueError("'.' stands for all images, which leaves none for another split")
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            raise ValueError("classes should name each class once")
+        return self
 
 
 class AdversarySettings(Schema):

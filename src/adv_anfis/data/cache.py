@@ -6,19 +6,22 @@ import math
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from adv_anfis.config.training import DatasetSettings
 from adv_anfis.data.images import ImageSet
-from adv_anfis.data.source import Size, Source, assemble
+from adv_anfis.data.source import Source, assemble
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.files import locked, remove_partial_files, replacing, write_file
 from adv_anfis.support.hashing import digest
 
 # Raise it when decoding changes.
-VERSION = 1
+VERSION = 2
 
 
 def write_rows(path: Path, count: int, blocks: Iterable[NDArray[np.generic]]) -> None:
@@ -35,8 +38,8 @@ def _pieces(store: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
     return np.array_split(store, 1 + len(store) // 64)
 
 
-def _fill(folder: Path, source: Source, size: Size | None, stamp: str) -> None:
-    decoded, count, images = source.checked_decode(size), len(source.labels), folder / "images.npy"
+def _fill(folder: Path, source: Source, channels: int | None, stamp: str) -> None:
+    decoded, count, images = source.checked_decode(), len(source.labels), folder / "images.npy"
     (folder / "index.json").unlink(missing_ok=True)
     remove_partial_files(folder)
     if (needed := count * math.prod(decoded.shape)) > shutil.disk_usage(folder).free:
@@ -44,31 +47,39 @@ def _fill(folder: Path, source: Source, size: Size | None, stamp: str) -> None:
     write_rows(images, count, decoded.blocks)
     store = np.load(images, mmap_mode="r")
     # Grey pictures are often saved as colour files.
-    if store.shape[3] == 3 and all((piece == piece[..., :1]).all() for piece in _pieces(store)):
+    if not channels and store.shape[3] == 3 and all((piece == piece[..., :1]).all() for piece in _pieces(store)):
         write_rows(images, count, (piece[..., :1] for piece in _pieces(store)))
         store = np.load(images, mmap_mode="r")
     digests = b"".join(hashlib.sha256(image).digest()[:8] for image in store)
-    write_file(folder / "index.json", json.dumps({"stamp": stamp, "notes": decoded.notes, "digests": digests.hex()}))
+    index = {"stamp": stamp, "notes": decoded.notes, "digests": digests.hex(), "channels": decoded.shape[2]}
+    write_file(folder / "index.json", json.dumps(index))
 
 
-def _open(folder: Path, source: Source, stamp: str) -> ImageSet | None:
-    index = json.loads((folder / "index.json").read_bytes())
-    if index["stamp"] != stamp:
-        return None
-    # Copy-on-write, because PyTorch wants its arrays writable.
-    store = np.load(folder / "images.npy", mmap_mode="c")
-    return assemble(source, store, index["notes"], np.frombuffer(bytes.fromhex(index["digests"]), np.uint64))
+def _open(folder: Path, stamp: str) -> tuple[NDArray[np.uint8], dict[str, Any]] | None:
+    with suppress(FileNotFoundError, ValueError, EOFError):
+        index = json.loads((folder / "index.json").read_bytes())
+        if index["stamp"] == stamp:
+            # Copy-on-write, because PyTorch wants its arrays writable.
+            return np.load(folder / "images.npy", mmap_mode="c"), index
+    return None
 
 
-def cached(source: Source, path: Path, size: Size | None, data_dir: Path) -> ImageSet:
-    folder = data_dir / "cache" / digest(str(path.resolve()), size)[:12]
+def cached(source: Source, path: Path, settings: DatasetSettings, data_dir: Path, imported: bool) -> ImageSet:
+    # Each way of decoding has its own folder, since one sweep may map several at once.
+    choices = (
+        settings.model_dump(include={"channels", "white", "split_folders"}, exclude_defaults=True)
+        | settings.named_splits
+    )
+    folder = data_dir / "cache" / digest(str(path.resolve()), settings.size, *sorted(choices.items()))[:12]
     statuses = ((str(file.absolute()), file.stat()) for file in source.files)
     stamp = digest(VERSION, [(name, status.st_size, status.st_mtime, status.st_ctime) for name, status in statuses])
     with locked(folder):
-        with suppress(FileNotFoundError, ValueError, EOFError):
-            if images := _open(folder, source, stamp):
-                return images
-        _fill(folder, source, size, stamp)
-        images = _open(folder, source, stamp)
-    assert images is not None
-    return images
+        if (opened := _open(folder, stamp)) is None:
+            _fill(folder, source, settings.channels, stamp)
+            opened = _open(folder, stamp)
+    assert opened is not None
+    store, index = opened
+    images = assemble(
+        source, store, index["notes"], np.frombuffer(bytes.fromhex(index["digests"]), np.uint64), imported
+    )
+    return replace(images, saved_in_colour=index["channels"] == 3)

@@ -6,10 +6,11 @@ import shutil
 import socket
 import sys
 import tempfile
-from contextlib import nullcontext, redirect_stderr
+from contextlib import nullcontext, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 from urllib.error import URLError
+from urllib.request import urlopen
 
 import numpy as np
 from torchvision import datasets
@@ -24,11 +25,23 @@ SOURCES = {
     "cifar10": datasets.CIFAR10,
     "cifar100": datasets.CIFAR100,
 }
-TIMEOUT_SECONDS = 5
+# How long a mirror may take to answer at all, and how long a transfer from one that did may stall
+TIMEOUT_SECONDS, STALL_SECONDS = 10, 120
 
 
 def _originals(source: Any) -> list[str]:
     return [source.mirrors[0] + name for name, _ in source.resources] if hasattr(source, "mirrors") else [source.url]
+
+
+def _reach(source: Any) -> None:
+    """Raises unless some mirror answers. torchvision has one timeout, which cannot tell a dead one from a slow one."""
+    addresses = (
+        [mirror + source.resources[0][0] for mirror in source.mirrors] if hasattr(source, "mirrors") else [source.url]
+    )
+    for address in addresses[:-1]:
+        with suppress(OSError), urlopen(address, timeout=TIMEOUT_SECONDS):
+            return
+    urlopen(addresses[-1], timeout=TIMEOUT_SECONDS).close()
 
 
 def _fetch(source: Any, supplied: Path) -> dict[str, Any]:
@@ -51,8 +64,10 @@ def download(name: str, path: Path) -> None:
             return
         log.info(f"Downloading {name} into {path.parent}")
         timeout = socket.getdefaulttimeout()
-        socket.setdefaulttimeout(TIMEOUT_SECONDS)
+        socket.setdefaulttimeout(STALL_SECONDS)
         try:
+            if not supplied.is_dir():
+                _reach(source)
             with nullcontext() if sys.stderr.isatty() else redirect_stderr(io.StringIO()):
                 arrays = _fetch(source, supplied)
         except (RuntimeError, ConnectionError, TimeoutError, http.client.HTTPException, URLError) as error:

@@ -1,7 +1,7 @@
 """A data set as arrays, and the fixed ways in which it is divided."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -70,6 +70,10 @@ class ImageSet:
     notes: tuple[str, ...] = ()
     # A cached set's images are digested once, which saves reading all of them on every command.
     digests: NDArray[np.uint64] | None = None
+    # Grey pictures are kept in one channel, even if their files have three.
+    saved_in_colour: bool = False
+    # Classes that the model has and the images have not
+    spare_classes: int = 0
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -78,7 +82,7 @@ class ImageSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        content = hashlib.sha256(str(self.shape).encode())
+        content = hashlib.sha256(str(self.shape).encode() + b"+" * self.spare_classes)
         for split in filter(None, (self.train, self.validation, self.test)):
             content.update(np.stack([split.labels, split.groups]).astype("<i8").tobytes())
             for block in split.blocks() if self.digests is None else [self.digests[split.rows]]:
@@ -97,12 +101,26 @@ class ImageSet:
         std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(1))
         return mean.round(6).tolist(), std.clip(min=1 / 255).round(6).tolist()
 
-    def limited(self, count: int) -> ImageSet:
-        def cut(split: Split) -> Split:
-            return split.take(draw(split.labels, count))
+    def _with_splits(self, change: Callable[[Split], Split]) -> ImageSet:
+        validation = self.validation and change(self.validation)
+        return replace(self, train=change(self.train), test=change(self.test), validation=validation)
 
-        validation = self.validation and cut(self.validation)
-        return replace(self, train=cut(self.train), test=cut(self.test), validation=validation)
+    def limited(self, count: int) -> ImageSet:
+        return self._with_splits(lambda split: split.take(draw(split.labels, count)))
+
+    def numbered_as(self, classes: Sequence[str]) -> ImageSet:
+        """The same images in the same splits, with labels that count through `classes`."""
+        for name in self.classes:
+            if name not in classes:
+                raise UserError(
+                    f"dataset.classes lacks '{name}'. List every class, in the order of the model's outputs."
+                )
+        numbers = np.array([classes.index(name) for name in self.classes])
+        renumbered = self._with_splits(lambda split: replace(split, labels=numbers[split.labels]))
+        return replace(renumbered, classes=tuple(classes), spare_classes=len(classes) - len(self.classes))
+
+    def noting(self, *notes: str) -> ImageSet:
+        return replace(self, notes=(*self.notes, *notes))
 
     def training_and_validation(self, fraction: float) -> tuple[Split, Split]:
         return (self.train, self.validation) if self.validation else self.train.hold_out(fraction)

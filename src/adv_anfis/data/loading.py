@@ -14,6 +14,8 @@ from adv_anfis.data.folders import read_folder
 from adv_anfis.data.images import ImageSet
 from adv_anfis.data.source import Source, assemble
 from adv_anfis.support.errors import UserError
+lazy from adv_anfis.data.download import download
+lazy from adv_anfis.data.table import read_table
 
 SAMPLE = Path(__file__).with_name("sample.npz")
 DOWNLOADABLE = ("mnist", "fashion_mnist", "cifar10", "cifar100")
@@ -23,55 +25,54 @@ REORDERED = ("cifar10", "cifar100")
 
 def _own_source(path: Path, settings: DatasetSettings) -> Source:
     if path.is_dir():
-        return read_folder(path)
+        return read_folder(path, settings)
     if not path.exists():
         raise UserError(f"dataset.path={path} does not exist.")
     if path.suffix.lower() == ".npz":
-        return read_archive(path)
+        return read_archive(path, settings)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        from adv_anfis.data.table import read_table
-
         return read_table(path, settings)
     raise UserError(f"dataset.path={path} should be a folder of class folders, an .npz or a .csv.")
 
 
-def _built_in(name: str, data_dir: Path) -> ImageSet:
+def _built_in(settings: DatasetSettings, data_dir: Path, imported: bool) -> ImageSet:
+    name = settings.name
     path = SAMPLE if name == "sample" else data_dir / f"{name}.npz"
     if not path.exists():
         if name not in DOWNLOADABLE:
             raise UserError(f"There is no {path}. Set dataset.path for a data set of your own.")
-        from adv_anfis.data.download import download
-
         download(name, path)
-    source = read_archive(path)
-    decoded = source.checked_decode(None)
+    source = read_archive(path, settings)
+    decoded = source.checked_decode()
     store = np.concatenate(list(decoded.blocks))
     if name in REORDERED:
         order = sorted(range(len(store)), key=lambda row: (hashlib.sha256(store[row]).digest(), source.labels[row]))
         splits, labels = ([column[row] for row in order] for column in (source.splits, source.labels))
         source, store = replace(source, splits=splits, labels=labels), store[order]
-    return assemble(source, store, decoded.notes)
+    return assemble(source, store, decoded.notes, imported=imported)
 
 
 @lru_cache(maxsize=8)
-def _load(settings_json: str, data_dir: Path) -> ImageSet:
+def _load(settings_json: str, data_dir: Path, imported: bool) -> ImageSet:
     settings = DatasetSettings.model_validate_json(settings_json)
     if settings.path is None:
-        images = _built_in(settings.name, data_dir)
+        images = _built_in(settings, data_dir, imported)
     else:
         path = settings.path.expanduser()
-        images = cached(_own_source(path, settings), path, settings.size, data_dir)
+        images = cached(_own_source(path, settings), path, settings, data_dir, imported)
     for key, values in (("mean", settings.mean), ("std", settings.std)):
         if values and len(values) not in (1, 3):
             raise UserError(f"dataset.{key} has {len(values)} values. Give one, or one for each of three channels.")
-    return images.limited(settings.limit) if settings.limit else images
+    if settings.limit:
+        images = images.limited(settings.limit)
+    return images.numbered_as(settings.classes) if settings.classes else images
 
 
-def load_dataset(settings: DatasetSettings, data_dir: Path) -> ImageSet:
-    """Read once per command."""
+def load_dataset(settings: DatasetSettings, data_dir: Path, imported: bool = False) -> ImageSet:
+    """Read once per command. `imported` is for a model that was trained elsewhere."""
     if settings.size and settings.path is None:
         raise UserError("dataset.size applies to dataset=custom. Give the built-in set's .npz as its dataset.path.")
-    return _load(settings.model_dump_json(), data_dir)
+    return _load(settings.model_dump_json(), data_dir, imported)
 
 
 def forget_datasets() -> None:

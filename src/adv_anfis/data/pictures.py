@@ -3,22 +3,21 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from adv_anfis.config.training import LARGEST_SIDE, SMALLEST_SIDE
+from adv_anfis.config.training import LARGEST_SIDE, SMALLEST_SIDE, DatasetSettings
+from adv_anfis.data.levels import Extremes, to_bytes, white_level
 from adv_anfis.data.source import Decoded, Size
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.progress import progress_bar
 
-T = TypeVar("T")
 MOST_PIXELS = 80_000_000
 USUAL_SIDE = 224
 FILES_AT_ONCE = 256
@@ -31,8 +30,9 @@ DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")
 class Header:
     size: Size
     is_grey: bool
-    # The darkest and brightest value of an image with more than 8 bits
-    extremes: tuple[float, float] | None
+    has_more_frames: bool
+    # Of an image with more than 8 bits
+    extremes: Extremes | None
 
 
 def choose_size(sizes: Sequence[Size], wanted: Size | None) -> tuple[Size, tuple[str, ...]]:
@@ -45,24 +45,20 @@ def choose_size(sizes: Sequence[Size], wanted: Size | None) -> tuple[Size, tuple
     return (height, width), (f"Images were resized to {height} × {width}; dataset.size sets another size.",)
 
 
-def white_level(darkest: float, brightest: float) -> tuple[int, tuple[str, ...]]:
-    """One scale for all deep images: the fewest bits that hold their brightest value, so 12-bit scans keep contrast."""
-    if darkest < 0 or not brightest < 2**16:
-        raise UserError(f"Pixel values run from {darkest:g} to {brightest:g}. Store raw pixels: 0 to 1, 255 or 65535.")
-    white: int = next(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest < 2**bits - 1 + 1e-3 or bits == 16)
-    return white, (f"Pixel values were scaled so that {white} is white.",)
-
-
-def to_bytes(values: NDArray[np.generic], white: int) -> NDArray[np.uint8]:
-    return np.asarray(np.rint(values.astype(np.float32) * (255 / white)), np.uint8)
-
-
 def render(image: Image.Image, size: Size, channels: int) -> NDArray[np.uint8]:
     """Transparent parts become white."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("L" if channels == 1 else "RGB").resize(size[::-1], Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(*size, channels)
+
+
+def _is_heic(path: Path) -> bool:
+    """Phones also export HEIC under the name .jpg."""
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+            return True
+    return path.suffix.lower() in (".heic", ".heif")
 
 
 @contextmanager
@@ -77,6 +73,10 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise UserError(f"{path} has more than the limit of {MOST_PIXELS:,} pixels. Shrink it first.") from None
     except (OSError, SyntaxError, ValueError) as error:
+        if _is_heic(path):
+            raise UserError(
+                f"{path} cannot be read: it is HEIC. Convert it to JPEG, e.g. with `heif-convert`."
+            ) from None
         raise UserError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
 
 
@@ -85,13 +85,13 @@ def _header(path: Path) -> Header:
         # Asking a PNG for its EXIF data would decode it.
         turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
         size = (image.width, image.height) if turned else (image.height, image.width)
-        if image.mode in DEEP_MODES:
-            values = np.asarray(image)
-            return Header(size, True, (float(values.min()), float(values.max())))
-        return Header(size, image.mode in ("1", "L", "LA"), None)
+        extremes = Extremes.of(str(path), [np.asarray(image)]) if image.mode in DEEP_MODES else None
+        # The further frames of a camera's JPEG are previews.
+        has_more_frames = image.format != "MPO" and getattr(image, "is_animated", False)
+        return Header(size, image.mode in ("1", "L", "LA", *DEEP_MODES), has_more_frames, extremes)
 
 
-def _decode(size: Size, channels: int, white: int, path: Path) -> NDArray[np.uint8]:
+def _decode(size: Size, channels: int, white: float, path: Path) -> NDArray[np.uint8]:
     with _opened(path) as stored:
         stored.draft(None, (2 * max(size),) * 2)  # lets a large JPEG decode at a fraction of its size
         image = ImageOps.exif_transpose(stored)
@@ -108,12 +108,13 @@ def _in_parallel[T](function: Callable[[Path], T], paths: Sequence[Path], descri
             yield results
 
 
-def decode_files(paths: Sequence[Path], wanted: Size | None) -> Decoded:
+def decode_files(paths: Sequence[Path], settings: DatasetSettings) -> Decoded:
     headers = [header for block in _in_parallel(_header, paths, "checking") for header in block]
-    size, notes = choose_size([header.size for header in headers], wanted)
-    channels, white = 1 if all(header.is_grey for header in headers) else 3, 255
-    if extremes := [header.extremes for header in headers if header.extremes]:
-        white, scaling = white_level(np.min(extremes), np.max(extremes))
-        notes += scaling
+    size, notes = choose_size([header.size for header in headers], settings.size)
+    channels = settings.channels or (1 if all(header.is_grey for header in headers) else 3)
+    white, scaling = white_level([header.extremes for header in headers if header.extremes], settings.white)
+    notes += scaling
+    if stacks := sum(header.has_more_frames for header in headers):
+        notes += (f"{stacks:,} files hold several frames; the first of each is used.",)
     blocks = _in_parallel(partial(_decode, size, channels, white), paths, "decoding")
     return Decoded((*size, channels), map(np.stack, blocks), notes)

@@ -1,7 +1,6 @@
 """A CSV of file names and labels, beside the images."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,14 +10,17 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from adv_anfis.config.training import DatasetSettings
-from adv_anfis.data.folders import images_under
+from adv_anfis.data.listing import Listing
 from adv_anfis.data.pictures import decode_files
-from adv_anfis.data.source import SPLIT_NAMES, Source
+from adv_anfis.data.source import Source, with_numbers_alike
+from adv_anfis.data.splits import UNDIVIDED, assign_splits
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.variants import in_natural_order
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
+# What spreadsheets and pandas write into an empty cell
+EMPTY = ("", "nan", "null", "n/a", "#n/a", "<na>")
 USUAL_NAMES = {
     "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagepath", "imageid", "img", "idcode"),
     "label": ("label", "labels", "class", "classname", "category", "target", "diagnosis", "dx"),
@@ -43,6 +45,24 @@ def _find_columns(header: list[str], chosen: dict[str, str | None]) -> dict[str,
     return found
 
 
+def _read_rows(
+    path: Path, lines: list[str], header_line: int, separator: str, columns: dict[str, int], width: int
+) -> pd.DataFrame:
+    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    rows = {}
+    for row in reader:
+        line, cells = header_line + reader.line_num, [cell.strip() for cell in row] + [""] * width
+        if any(cells[width:]):
+            raise UserError(
+                f"{path}, line {line} has more cells than the header. Quote values that hold '{separator}'."
+            )
+        if any(chosen := [cells[position] for position in columns.values()]):
+            rows[line] = chosen
+    if not rows:
+        raise UserError(f"{path} lists no images below its header.")
+    return pd.DataFrame(list(rows.values()), list(rows), list(columns))
+
+
 def _read_columns(path: Path, chosen: dict[str, str | None]) -> pd.DataFrame:
     """The columns by their role, indexed by line number."""
     lines = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")).split("\n")
@@ -56,18 +76,8 @@ def _read_columns(path: Path, chosen: dict[str, str | None]) -> pd.DataFrame:
                 if len(positions) > 1 or (chosen.get(role) and not positions):
                     candidates = ", ".join(header[position] for position in positions or range(len(header)))
                     raise UserError(f"{path}: which is the {role} column? Set dataset.{role}_column ({candidates}).")
-            table = pd.read_csv(
-                io.StringIO("\n".join(lines[number - 1 :])),
-                sep=separator,
-                header=None,
-                dtype=str,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-            columns = pd.DataFrame({role: table[at[0]].str.strip() for role, at in found.items() if at})
-            columns.index += number
-            return columns[1:][(columns[1:] != "").any(axis=1)]
+            columns = {role: positions[0] for role, positions in found.items() if positions}
+            return _read_rows(path, lines, number, separator, columns, len(header))
     raise UserError(
         f"{path} has no header with a file column and a label column in its first {TITLE_LINES} lines. "
         "Call them 'file' and 'label', or set dataset.file_column and dataset.label_column."
@@ -78,10 +88,10 @@ def _file_key(name: str) -> str:
     return unicodedata.normalize("NFC", PurePosixPath(name.replace("\\", "/")).as_posix()).casefold()
 
 
-def _locate(path: Path, names: pd.Series[str]) -> list[Path]:
+def _locate(path: Path, names: pd.Series[str], images: list[Path]) -> list[Path]:
     """A name may leave out the extension and the folders above the file, and differ in letter case."""
     known = defaultdict(list)
-    for image in images_under(path.parent):
+    for image in images:
         parts = image.relative_to(path.parent).parts
         for start in range(len(parts)):
             tail = PurePosixPath(*parts[start:])
@@ -103,25 +113,29 @@ def _check_rows(path: Path, table: pd.DataFrame) -> None:
             raise UserError(f"{path}, line {line}: {reason.format_map(row)}.")
 
     for role in table:
-        refuse(table[role] == "", f"the {role} is empty")
+        refuse(table[role].astype(str).str.lower().isin(EMPTY), f"the {role} is empty")
     alike = table["label"].str.normalize("NFKC").str.casefold().str.rstrip(".")
     table = table.assign(first=table["label"].groupby(alike).transform("first"))
     refuse(table["label"] != table["first"], "the label '{label}' is also written '{first}'; use one spelling")
     refuse(table["file"].duplicated(), "{file} is listed twice; an image has one label")
-    if "split" in table:
-        refuse(~table["split"].str.lower().isin(SPLIT_NAMES), "the split '{split}' is not train, val or test")
 
 
 def read_table(path: Path, settings: DatasetSettings) -> Source:
-    chosen = {"file": settings.file_column, "label": settings.label_column, "group": settings.group_column}
+    chosen = {role: getattr(settings, f"{role}_column") for role in USUAL_NAMES}
     try:
         table = _read_columns(path, chosen)
-    except (UnicodeDecodeError, pd.errors.ParserError, csv.Error) as error:
+    except (UnicodeDecodeError, csv.Error) as error:
         raise UserError(f"{path} cannot be read ({str(error).strip()}). Save it as CSV in UTF-8.") from error
-    table = table.assign(file=pd.Series(_locate(path, table["file"]), table.index))
+    images = Listing.of(path.parent).all_images()
+    table = table.assign(file=pd.Series(_locate(path, table["file"], images), table.index))
     _check_rows(path, table)
-    table = table.sort_values("file")  # so that sorting a spreadsheet does not change the splits
-    paths, labels = table["file"].tolist(), table["label"].tolist()
-    splits = table["split"].str.lower().map(SPLIT_NAMES).tolist() if "split" in table else ["train"] * len(table)
-    groups = table["group"].str.casefold().tolist() if "group" in table else None
-    return Source(splits, labels, in_natural_order(labels), paths, partial(decode_files, paths), groups)
+    own_splits = table.get("split", pd.Series(UNDIVIDED, table.index))
+    assigned, notes = assign_splits(set(own_splits), settings, str(path))
+    if unlisted := len(set(images) - set(table["file"])):
+        notes.append(f"{unlisted:,} files below the table's folder are not listed in it, and were left out.")
+    # Sorted, so that sorting a spreadsheet does not change the splits
+    table = table.assign(split=own_splits.map(assigned)).dropna(subset="split").sort_values("file")
+    paths, labels = table["file"].tolist(), with_numbers_alike(table["label"])
+    groups = with_numbers_alike(table["group"].str.casefold()) if "group" in table else None
+    decode = partial(decode_files, paths, settings)
+    return Source(table["split"].tolist(), labels, in_natural_order(labels), paths, decode, notes, groups)

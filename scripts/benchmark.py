@@ -23,25 +23,22 @@ from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import draw
 from adv_anfis.data.tensors import Images
-from adv_anfis.evaluation.api import attackable
-from adv_anfis.evaluation.normalized import NormalizedTarget, run_normalized
+from adv_anfis.evaluation.api import InMemory
+from adv_anfis.evaluation.pipeline import Pipeline
+from adv_anfis.evaluation.request import Request
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.experiment.stored_work import Holdings
-from adv_anfis.experiment.worker import Worker
+from adv_anfis.experiment.runner import ensure_model
+from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.support.files import locked
 
 STOCK_BATCH = 128
 
 
 def product(name, model, images, labels, settings):
-    if settings.protocol == "pixel":
-        result = adv_anfis.evaluate(model, images, labels, [name], settings.eps, settings.seed, escalate=False)
-        return result.outcomes[name].survived.mean(1).tolist()
-    device = next(model.parameters()).device
-    attack = attacks_by_name({name: {"steps": 40} if name == "pgd" else {}})[name]
-    with attackable(model, device):
-        target = NormalizedTarget(model, Images.of(images, labels, device), settings.seed)
-        return run_normalized(target, name, attack, settings.eps).survived.mean(1).tolist()
+    attacks = attacks_by_name({name: {"steps": peers.PGD_STEPS[settings.protocol]} if name == "pgd" else {}})
+    request = Request(settings.protocol, settings.norm, settings.eps, attacks, len(images), escalate=False)
+    pipeline = Pipeline(model, Images.of(images, labels, next(model.parameters()).device), settings.seed, request)
+    return pipeline.run(InMemory())[0].survived.mean(1).tolist()
 
 
 def standard_autoattack(model, images, labels, eps, steps):
@@ -97,7 +94,7 @@ def main():
     for settings in Composer().expand(arguments.settings, multirun=True)[0]:
         cell = Cell(settings)
         with locked(cell.folder.path):
-            Worker(Holdings(cell)).ensure_model()
+            ensure_model(StoredWork(cell), choose_device(settings.device))
         print(f"{settings.label}, {arguments.images} images, {describe_device(choose_device(settings.device))}")
         for name in arguments.attacks.split(","):
             own_seconds = None

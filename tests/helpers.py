@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 import adv_anfis
+from adv_anfis.config.attacks import Traits
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.loading import SAMPLE
 from adv_anfis.results.outcomes import Outcome
@@ -69,6 +70,11 @@ def survived(model, images, labels, attack, eps, **options):
     return adv_anfis.evaluate(model, images, labels, attack, eps, escalate=False, **options).outcomes[name].survived
 
 
+def made_up_outcome(name, standing, clean, traits=Traits(), eps=(0.1,), rows=None, radius=None):  # noqa: B008
+    rows = np.arange(len(clean)) if rows is None else rows
+    return Outcome(name, traits, eps, rows, np.zeros(len(clean), int), clean, standing, ((),) * len(eps), radius)
+
+
 def store_made_up_run(results_dir, settings, accuracy=0.9, radius=0.1, images=200, classes=tuple("abcdefghij")):
     """A run whose breaking radii are spread around `radius`, with outcomes under both protocols to match."""
     data = DataKey(name=settings.dataset.name, fingerprint="0")
@@ -100,26 +106,19 @@ def store_made_up_run(results_dir, settings, accuracy=0.9, radius=0.1, images=20
     units = [(protocol, name, settings.eps) for protocol in ("pixel", "normalized") for name in ("pgd", "square")]
     for protocol, name, eps in [*units, ("pixel", "curve", ())]:
         standing = radii * (1.5 if name == "square" else 1) > np.array(eps)[:, None]
-        is_curve = name == "curve"
-        outcome = Outcome(
-            name,
-            "other" if is_curve else "standard",
-            eps,
-            labels,
-            clean,
-            standing,
-            ((),) * len(eps),
-            radii if is_curve else None,
+        made = EvaluationKey(
+            protocol=protocol, norm="Linf", name=name, attack={"kind": name}, eps=eps, images=images, version=1
         )
+        found = radii if name == "curve" else None
+        outcome = Outcome(name, made.traits, eps, np.arange(images), labels, clean, standing, ((),) * len(eps), found)
         record = OutcomeRecord(
-            key=EvaluationKey(protocol=protocol, norm="Linf", name=name, attack={}, eps=eps, images=images, version=1),
+            key=made,
             weights="0",
-            role=outcome.role,
             findings=outcome.findings,
             rules=rules,
             clamp_accuracy=0.4 if protocol == "normalized" else None,
             seconds=1,
             environment=environment,
         )
-        folder.write_outcome(StoredOutcome(record, outcome, np.ones(images, bool)))
+        folder.write_outcome(StoredOutcome(record, outcome), images)
     return folder

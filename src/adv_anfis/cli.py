@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+lazy import yaml
+
 from adv_anfis.support.errors import UserError, describe_error, suggest
+lazy from adv_anfis.config.compose import Composer
+lazy from adv_anfis.experiment.explain import explain
+lazy from adv_anfis.experiment.run import run
+lazy from adv_anfis.experiment.status import status
+lazy from adv_anfis.report import write_report
+lazy from adv_anfis.support.progress import log, show_messages
 
 COMMANDS = ("run", "report", "status", "explain")
 HELP = """\
@@ -57,33 +65,20 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
-    from adv_anfis.config.compose import Composer
-    from adv_anfis.support.progress import log, show_messages
-
     show_messages()
     composer, words = Composer(arguments.config_dir), arguments.settings
     if arguments.show:
-        import yaml
-
         cells = composer.expand(words, arguments.multirun)[0]
         log.info(yaml.safe_dump_all([cell.model_dump(mode="json", by_alias=True) for cell in cells], sort_keys=False))
     elif arguments.command == "run":
-        from adv_anfis.experiment.run import run
-
         run(composer, words, arguments.multirun)
     elif arguments.command == "status":
-        from adv_anfis.experiment.status import status
-
         log.info(status(composer.results_dir(words)))
     elif arguments.command == "report":
-        results_dir = composer.results_dir(words)
-        from adv_anfis.report import write_report
-
+        results_dir = composer.results_dir(words)  # first, so that a mistake is answered before the imports
         log.info(f"Report: {write_report(results_dir)}")
     else:
         cells = composer.expand(words, arguments.multirun)[0]
-        from adv_anfis.experiment.explain import explain
-
         explain(cells)
 
 

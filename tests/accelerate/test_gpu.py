@@ -10,10 +10,9 @@ from helpers import exactly_robust, linear_problem, sample_images, survived
 import adv_anfis
 from adv_anfis.accelerate.goals import MISCLASSIFY
 from adv_anfis.accelerate.replay import Replayed
-from adv_anfis.attacks import square
+from adv_anfis.attacks.searches import squares
 from adv_anfis.data.tensors import Images
-from adv_anfis.evaluation.api import attackable
-from adv_anfis.evaluation.target import Target
+from adv_anfis.evaluation.target import Target, attackable
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = torch.device("cuda", 0)
@@ -41,7 +40,7 @@ def test_replayed_gradients_equal_eager_ones(trained, fashion):
 
 @pytest.mark.parametrize("head", ["fc", "anfis"])
 def test_attacks_are_as_strong_as_plain_float32_ones(trained, head, monkeypatch):
-    monkeypatch.setitem(square.LEAST_WORK, "cuda", 0)
+    monkeypatch.setitem(squares.LEAST_WORK, "cuda", 0)
     model, (images, labels) = copy.deepcopy(trained[head]).to(GPU), (tensor.to(GPU) for tensor in sample_images(1000))
     outcomes = adv_anfis.evaluate(model, images, labels, eps=0.04, curve=True).outcomes
     plain = {

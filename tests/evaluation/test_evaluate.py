@@ -7,21 +7,24 @@ import numpy as np
 import pytest
 import torch
 import torchattacks
-from helpers import Through, exactly_robust, linear_problem, survived
+from helpers import Through, exactly_robust, linear_problem, made_up_outcome, survived
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 import adv_anfis
-from adv_anfis.attacks.base import Ball, Candidates, distance
-from adv_anfis.attacks.square import Square
-from adv_anfis.attacks.suites import Restarted
+from adv_anfis.attacks.searches.base import Ball, Candidates
+from adv_anfis.attacks.searches.squares import Squares
+from adv_anfis.attacks.searches.suites import Restarted
 from adv_anfis.config.named_attacks import attacks_by_name
+from adv_anfis.config.norms import NORMS
 from adv_anfis.data.tensors import Images
-from adv_anfis.evaluation.normalized import NormalizedTarget, run_normalized
+from adv_anfis.evaluation.api import InMemory
+from adv_anfis.evaluation.normalized import clamp_accuracy
+from adv_anfis.evaluation.pipeline import Pipeline
+from adv_anfis.evaluation.request import Request
 from adv_anfis.evaluation.target import Target
 from adv_anfis.models.scopes import seeded
-from adv_anfis.results.outcomes import Outcome
 
 RADII = [0.01, 0.03, 0.06]
 QUICK = {"pgd": {"steps": 10, "alpha_divisor": 4}, "square": {"queries": 40}}
@@ -49,7 +52,7 @@ def test_linear_models_have_their_exact_robustness(classes, reaching):
 
 def test_restarts_keep_each_images_best_start():
     model, images, labels = linear_problem(2, count=12)
-    ball, weight = Ball("Linf", 0.05), model[1].weight.detach()
+    ball, weight = Ball(NORMS["Linf"], 0.05), model[1].weight.detach()
     best = ball.project(images + (weight[1 - labels] - weight[labels]).sign().view_as(images), images)
 
     def lucky_once(network, copies, *_):
@@ -89,7 +92,7 @@ def test_any_torchattacks_attack_plugs_in():
 
 def test_metrics_by_hand():
     clean, standing = np.arange(10) < 8, np.arange(10)[None] < 2
-    metrics = Outcome("pgd", "standard", (0.1,), np.zeros(10, int), clean, standing, ((),)).metrics(0)
+    metrics = made_up_outcome("pgd", standing, clean).metrics(0)
     assert list(metrics.values()) == pytest.approx([0.8, 0.2, 0.25, 0.75])
 
 
@@ -192,14 +195,14 @@ def test_other_attacks_and_their_order_change_nothing(trained, fashion):
 @pytest.mark.parametrize("head", ["fc", "anfis"])
 def test_plain_pgd_is_no_stronger_and_every_example_is_real(trained, fashion, head):
     model, (images, labels) = trained[head], fashion
-    result = adv_anfis.evaluate(model, images, labels, "pgd", 0.04, keep_examples=True)
+    result = adv_anfis.evaluate(model, images, labels, "pgd", 0.04, keep_examples=True, escalate=False)
     plain = torchattacks.PGD(model, eps=0.04, alpha=0.04 / 35, steps=100)(images, labels)
     assert 0 < result.outcomes["pgd"].survived.sum() <= (model(plain).argmax(1) == labels).sum() + 1
     kept = result.examples["pgd"]
     assert len(kept["rows"]) == result.outcomes["pgd"].clean.sum() - result.outcomes["pgd"].survived.sum()
     assert (model(kept["adversarial"]).argmax(1) != labels[kept["rows"]]).all()
-    assert distance(kept["adversarial"] - images[kept["rows"]], "Linf").max() <= 0.04 + 1e-7
-    assert set(result.summary()["verdict"]) == {"ok"}
+    assert (kept["adversarial"] - images[kept["rows"]]).abs().max() <= 0.04 + 1e-7
+    assert result.outcomes["pgd"].findings == ((),)
 
 
 @pytest.mark.parametrize("copy_name", ["exact", "fast"])
@@ -212,9 +215,7 @@ def test_square_retraces_plain_torchattacks(trained, fashion, copy_name):
     with seeded(0):
         theirs = plain.attack_single_run(images, labels)[1]
     with seeded(0):
-        ours = Square(attacks_by_name({"square": {"queries": 150}})["square"])(
-            network, images, labels, Ball("Linf", 0.03), 0
-        )
+        ours = Squares(150, rescale_schedule=True)(network, images, labels, Ball(NORMS["Linf"], 0.03), 0)
     assert network.incremental() is not None
     margins = [plain.margin_and_loss(found, labels)[0].detach().clamp(min=0) for found in (ours.images, theirs)]
     assert float(margins[0].mean()) == pytest.approx(float(margins[1].mean()), rel=0.02)
@@ -225,17 +226,16 @@ def test_square_retraces_plain_torchattacks(trained, fashion, copy_name):
 def test_the_normalized_protocol_is_plain_torchattacks_on_normalised_images(trained, fashion):
     model, (images, labels) = trained["fc"], fashion
     bare, normalized = nn.Sequential(model.backbone, model.head).eval(), model.normalize(images)
-    target = NormalizedTarget(model, Images.of(images, labels, CPU), 0)
+    ours = attacks_by_name({"pgd": {"steps": 40}, "square": {"queries": 100}})
+    pipeline = Pipeline(model, Images.of(images, labels, CPU), 0, Request("normalized", "Linf", (0.1,), ours, 64))
 
     def correct(inputs):
         return int((bare(inputs).argmax(1) == labels).sum())
 
-    assert target.clamp_accuracy == correct(normalized.clamp(0, 1)) / 64 < correct(normalized) / 64 - 0.2
-    ours = attacks_by_name({"pgd": {"steps": 40}, "square": {"queries": 100}})
+    assert clamp_accuracy(pipeline.target) == correct(normalized.clamp(0, 1)) / 64 < correct(normalized) / 64 - 0.2
     theirs = torchattacks.PGD(bare, 0.1, 0.1 / 35, 40), torchattacks.Square(bare, eps=0.1, n_queries=100)
-    for (name, settings), plain in zip(ours.items(), theirs, strict=True):
-        standing = run_normalized(target, name, settings, [0.1]).survived.sum()
-        assert standing == pytest.approx(correct(plain(normalized, labels)), abs=2)
+    for outcome, plain in zip(pipeline.run(InMemory()), theirs, strict=True):
+        assert outcome.survived.sum() == pytest.approx(correct(plain(normalized, labels)), abs=2)
 
 
 @pytest.mark.parametrize("shape", [(1, 16, 32), (3, 32, 16)])
@@ -243,8 +243,8 @@ def test_a_single_oblong_image_works(shape):
     model = nn.Sequential(nn.Conv2d(shape[0], 4, 3, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 512, 3))
     image = torch.rand(1, *shape)
     summary = adv_anfis.evaluate(model, image, model(image).argmax(1), eps=0.9, curve=True).summary()
-    assert summary["clean_accuracy"].tolist() == [1, 1, 1]
-    assert summary["adversarial_accuracy"].tolist() == [0, 0, 0]
+    assert summary["clean_accuracy"].tolist() == [1] * 4
+    assert summary["adversarial_accuracy"].tolist() == [0] * 4
 
 
 @given(st.sampled_from(["Linf", "L2"]), st.floats(1e-4, 0.9), st.floats(0, 1e3), st.integers(0, 99))
@@ -253,6 +253,6 @@ def test_the_judge_projects_anything_into_the_ball(norm, eps, scale, seed):
     images = torch.rand(3, 2, 4, 4, generator=generator)
     candidates = images + scale * torch.randn(images.shape, generator=generator)
     candidates[0, 0, 0, 0] = torch.nan
-    projected = Ball(norm, eps).project(candidates, images)
-    assert distance(projected - images, norm).max() <= eps + 1e-6
+    projected = Ball(NORMS[norm], eps).project(candidates, images)
+    assert NORMS[norm].length(projected - images).max() <= eps + 1e-6
     assert 0 <= projected.min() <= projected.max() <= 1

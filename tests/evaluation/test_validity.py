@@ -6,18 +6,15 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import Through, exact_radii, exactly_robust, linear_problem, survived
+from helpers import Through, exact_radii, exactly_robust, linear_problem, made_up_outcome, survived
 from pyautoattack.fab_pt import FABAttack_PT
 from torch import nn
 
 import adv_anfis
-from adv_anfis.attacks.base import distance
-from adv_anfis.attacks.nearest import Nearest
-from adv_anfis.evaluation import stages
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.config.attacks import declared_traits
+from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.premises import Premises
-from adv_anfis.results.outcomes import Outcome
-from adv_anfis.results.worst_case import with_comparisons
+from adv_anfis.results.evidence import Evidence
 
 PAPER = {"pgd": {}, "square": {"queries": 300}}
 
@@ -38,7 +35,6 @@ def findings(model, images, labels, attacks="pgd", eps=0.05):
 def test_a_sound_model_raises_nothing(classes):
     result = adv_anfis.evaluate(*linear_problem(classes), PAPER, [0.01, 0.05, 0.1])
     assert set(result.summary()["verdict"]) == {"ok"}
-    assert "escalation" not in result.outcomes
 
 
 @pytest.mark.parametrize(
@@ -82,10 +78,10 @@ def test_a_local_optimum_that_large_steps_leave_is_found():
 def test_a_transfer_that_beats_pgd_marks_it():
     def outcome(name, standing):
         flags = np.arange(100)[None] < standing
-        return Outcome(name, "standard", (0.1,), np.zeros(100, int), np.ones(100, bool), flags, ((),))
+        return made_up_outcome(name, flags, np.ones(100, bool), declared_traits({"kind": name}))
 
-    assert with_comparisons([outcome("pgd", 80), outcome("transfer", 60)])[0].findings == (("beaten_by_transfer",),)
-    assert with_comparisons([outcome("pgd", 80), outcome("transfer", 78)])[0].findings == ((),)
+    assert Evidence([outcome("pgd", 80), outcome("transfer", 60)]).attacks[0].findings == (("beaten_by_transfer",),)
+    assert Evidence([outcome("pgd", 80), outcome("transfer", 78)]).attacks[0].findings == ((),)
 
 
 def test_what_is_not_finite_is_never_reported_as_robust():
@@ -164,14 +160,10 @@ def test_strong_sees_through_the_zoo(fault):
     assert survived(masked, images, labels, "strong", 0.02).mean() <= reference + 0.0101
 
 
-def test_strong_keeps_what_the_radius_search_finds_on_a_fuzzy_head(trained, fashion, monkeypatch):
+def test_strong_keeps_what_the_radius_search_finds_on_a_fuzzy_head(trained, fashion):
     images, labels = (part[:8] for part in fashion)
-    radii = adv_anfis.evaluate(trained["anfis"], images, labels, {"square": {"queries": 1}}, 0.9, curve=True).radii
+    radii = adv_anfis.evaluate(trained["anfis"], images, labels, [], curve=True).radii
     eps = 1.2 * float(np.median(radii[radii > 0]))
-    every_stage = stages._strong
-    monkeypatch.setattr(
-        stages, "_strong", lambda target: [stage for stage in every_stage(target) if isinstance(stage.search, Nearest)]
-    )
     (standing,) = survived(trained["anfis"], images, labels, "strong", eps)
     assert not standing[radii <= eps / 1.2].any()
 
@@ -224,7 +216,7 @@ def test_examples_made_for_transforms_survive_a_shift(trained, fashion):
 @pytest.mark.parametrize("classes", [2, 10])
 def test_breaking_radii_match_the_closed_form(classes):
     problem = linear_problem(classes)
-    found = adv_anfis.evaluate(*problem, {"square": {"queries": 1}}, 0.9, curve=True).radii
+    found = adv_anfis.evaluate(*problem, [], curve=True).radii
     assert found == pytest.approx(exact_radii(*problem), rel=0.01, abs=1e-6)
 
 
@@ -234,6 +226,6 @@ def test_breaking_radii_are_no_larger_than_fab_finds(trained, fashion):
     fab = FABAttack_PT(copy.deepcopy(model), n_iter=50, eps=1.0, device="cpu")
     theirs = []
     for fab.target_class in (2, 3):
-        theirs.append(distance(fab.attack_single_run(images, labels, is_targeted=True) - images, "Linf"))
-    ours = adv_anfis.evaluate(model, images, labels, {"square": {"queries": 1}}, 0.9, curve=True).radii
+        theirs.append((fab.attack_single_run(images, labels, is_targeted=True) - images).abs().amax((1, 2, 3)))
+    ours = adv_anfis.evaluate(model, images, labels, [], curve=True).radii
     assert np.median(ours) <= np.median(torch.minimum(*theirs))

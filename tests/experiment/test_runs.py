@@ -64,8 +64,7 @@ def test_a_new_attack_eps_or_protocol_does_not_retrain_and_overlaps_count_once(c
     assert pixel["eps"].tolist() == [0.01, 0.05, 0.1]
 
 
-def test_a_failed_gradient_attack_is_escalated_once_and_only_under_pixel(command, monkeypatch):
-    monkeypatch.setattr("adv_anfis.experiment.stored_work.needs_escalation", lambda outcomes: True)
+def test_the_closing_search_runs_once_and_only_under_pixel(command):
     words = "eval.escalate=true", "eval.images=2", "eps=0.9"
     assert "escalation:" in command.run(*words)
     assert "(stored)" in command.run(*words)

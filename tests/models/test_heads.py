@@ -7,9 +7,8 @@ from helpers import settings_for
 
 from adv_anfis.accelerate.flat_head import flattened
 from adv_anfis.models.classifier import build_classifier
-from adv_anfis.models.heads import build_head
+from adv_anfis.models.regularizers import crowding, divergence, imbalance, narrowness
 from adv_anfis.training.losses import MixedPrecision
-from adv_anfis.training.regularizers import crowding, divergence, imbalance, narrowness
 
 (DEFAULT,) = settings_for("head=anfis")
 MEMBERSHIPS = {
@@ -21,7 +20,7 @@ T_NORMS = {"product": math.prod, "mean": lambda m: math.prod(m) ** (1 / len(m)),
 
 
 def anfis(features, classes, **changes):
-    return build_head(DEFAULT.head.model_copy(update=changes), features, classes)
+    return DEFAULT.head.model_copy(update=changes).build(features, classes)
 
 
 def worn_in(head, features):
@@ -65,7 +64,7 @@ def test_anfis_equals_the_textbook_formulas(membership, t_norm, order):
 
 
 def test_dcnfis_adds_each_class_rules_log_firing_to_its_consequent():
-    head = worn_in(build_head(settings_for("head=dcnfis")[0].head, 6, 3), 6)
+    head = worn_in(settings_for("head=dcnfis")[0].head.build(6, 3), 6)
     features = torch.randn(1, 6)
     pairs = zip(
         textbook_firing(head, features[0].tolist()), textbook_consequents(head, features[0].tolist()), strict=True
@@ -104,7 +103,7 @@ def test_no_batch_by_rules_by_features_tensor_is_kept(membership):
 @pytest.mark.parametrize(("features", "classes"), [(256, 10), (4096, 10), (512, 100)])
 def test_the_mlp_control_has_as_many_parameters_as_anfis(features, classes):
     mlp, fuzzy = (
-        sum(p.numel() for p in build_head(settings.head, features, classes).parameters())
+        sum(p.numel() for p in settings.head.build(features, classes).parameters())
         for settings in settings_for("head=mlp,anfis")
     )
     assert mlp == pytest.approx(fuzzy, rel=0.005)
@@ -137,6 +136,4 @@ def test_regularisers_have_their_closed_forms():
     assert float(crowding(torch.ones(3, 5))) == pytest.approx(1)
     assert float(crowding(torch.tensor([[0.0, 0], [1, 1]]))) == pytest.approx(math.exp(-1))
     assert float(divergence(one_winner, torch.zeros(8, 4))) == pytest.approx(math.log(4))
-    premises = anfis(4, 2, rules=2).premises.requires_grad_(False)
-    premises.log_widths += torch.tensor([[-1.0], [5.0]])
-    assert float(narrowness(premises)) == pytest.approx(0.5)
+    assert float(narrowness(torch.tensor([[-1.0], [5.0]]))) == pytest.approx(0.5)

@@ -10,8 +10,8 @@ import pytest
 
 from adv_anfis.report import write_report
 from adv_anfis.report.labels import title
+from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.reading import read_runs
-from adv_anfis.results.worst_case import worst_case
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,8 +48,8 @@ def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robus
     assert not problems
     for run in runs:
         (curve,), attacks = run.curves, [stored for stored in run.attacks if stored.record.key.protocol == "pixel"]
-        worst = worst_case([stored.outcome for stored in attacks])
-        survived = worst.survived[:, curve.attacked[attacks[0].attacked]]
+        worst = Evidence([stored.outcome for stored in attacks]).worst
+        survived = worst.survived[:, np.isin(worst.rows, curve.outcome.rows)]
         missed = survived & (curve.outcome.radius <= np.array(worst.eps)[:, None])
         assert missed.mean(1).max() <= 0.05, run.path
 

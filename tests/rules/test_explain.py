@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from adv_anfis.accelerate.goals import MISCLASSIFY
-from adv_anfis.attacks.base import Ball
-from adv_anfis.attacks.rule_goals import KeepFiring
+from adv_anfis.attacks.searches.base import Ball
+from adv_anfis.attacks.searches.rule_goals import KeepFiring
+from adv_anfis.config.norms import NORMS
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.target import Target
 from adv_anfis.rules.cards import rule_cards
@@ -49,7 +50,7 @@ def test_blame_goes_to_the_part_that_was_changed(target, fashion):
 def test_detection_and_its_evasion(target):
     assert detection_auroc(torch.tensor([2.0, 3.0]), torch.tensor([1.0, 2.5])) == 0.75
     correct = target.images.take(target.clean[0].nonzero()[:32, 0])
-    found = effect(target, correct, Ball("Linf", 0.2))
+    found = effect(target, correct, Ball(NORMS["Linf"], 0.2))
     assert found.flow.sum() == sum(found.blame.values()) / found.broken == 32
     assert found.switched == pytest.approx(1 - float(found.flow.trace()) / 32)
     assert found.evasive_broken > 0.8
@@ -60,7 +61,9 @@ def test_the_evasive_attack_moves_the_firing_less_than_plain_pgd(target):
     correct = target.images.take(target.clean[0].nonzero()[:16, 0])
     before = View.of(target, correct.pixels()).total_firing
     plain, evasive = (
-        (View.of(target, attack(target, correct, Ball("Linf", 0.2), goal).examples).total_firing - before).abs().mean()
+        (View.of(target, attack(target, correct, Ball(NORMS["Linf"], 0.2), goal).examples).total_firing - before)
+        .abs()
+        .mean()
         for goal in (MISCLASSIFY, KeepFiring())
     )
     assert evasive < plain / 3

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-T = TypeVar("T")
 # On a CPU larger chunks fall out of the cache and run slower.
 CPU_CHUNK_BYTES = 2**27
 CPU_WORKING_BYTES = 3 * 2**29
@@ -67,7 +66,7 @@ class Chunks:
         parts = [function(*chunk) for chunk in zip(*(tensor.split(self.size) for tensor in inputs), strict=True)]
         return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
 
-    def retrying(self, work: Callable[[], T]) -> T:
+    def retrying[T](self, work: Callable[[], T]) -> T:
         """Run `work`, which must be repeatable, with smaller chunks each time that memory runs out."""
         while True:
             try:

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import TypeVar
 
 import torch
 from torch import Tensor, fx, nn
@@ -16,10 +15,9 @@ from adv_anfis.accelerate.incremental import Incremental
 from adv_anfis.accelerate.network import Network
 from adv_anfis.accelerate.plan import Plan
 from adv_anfis.accelerate.regions import Region
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.support.progress import log
 
-T = TypeVar("T")
 # Layers that never make Python wait for the GPU
 REPLAYABLE = {
     None,
@@ -52,6 +50,7 @@ class Copies:
     def __init__(self, original: Network, images: Tensor, labels: Tensor, half: torch.dtype) -> None:
         self.original, self.images, self.labels, self.half = original, images, labels, half
         self.logits = original(images)
+        self.classes = self.logits.shape[1]
         self.spread = float((self.logits - self.logits.mean(1, keepdim=True)).abs().max())
 
     @cached_property

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from adv_anfis.accelerate.graph import Opaque
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:

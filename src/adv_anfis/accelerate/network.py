@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.accelerate.goals import Goal
 from adv_anfis.accelerate.replay import Replayed
-
-if TYPE_CHECKING:
-    from adv_anfis.accelerate.incremental import Incremental
+from adv_anfis.models.fuzzy import FuzzyHead
+lazy from adv_anfis.accelerate.incremental import Incremental
 
 # Past this many images a GPU no longer waits for Python, and a CUDA graph would only hold memory.
 MOST_REPLAYED = 512
@@ -67,6 +66,10 @@ class Network(nn.Module):
         """The float32 network that a half-precision one stands for."""
         return self._exact[0]
 
+    @property
+    def has_rules(self) -> bool:
+        return isinstance(self.head, FuzzyHead)
+
     def behind(self, layer: nn.Module, is_random: bool = False) -> Network:
         """This network, with `layer` applied to its input."""
         return self.altered(body=nn.Sequential(layer, self.body), is_random=is_random or self.is_random)
@@ -74,6 +77,9 @@ class Network(nn.Module):
     def altered(self, **changes: Any) -> Network:
         fields = {name: getattr(self, name) for name in ("body", "head", "chunks", "slack", "draws", "is_random")}
         return Network(**fields | changes)
+
+    def averaged(self, draws: int) -> Network:
+        return self.altered(draws=draws) if self.is_random else self
 
     def logits(self, images: Tensor) -> Tensor:
         return _mean([self.head(self.body(images)) for _ in range(self.draws)])

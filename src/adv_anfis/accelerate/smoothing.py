@@ -7,6 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from adv_anfis.accelerate.goals import MISCLASSIFY
+from adv_anfis.accelerate.network import Network
+
 
 def _functions(*names: str) -> set[object]:
     return {getattr(owner, name) for owner in (torch, Tensor, F) for name in names if hasattr(owner, name)}
@@ -85,3 +88,13 @@ class Smoothed(nn.Module):
         with torch.enable_grad(), _Smoothing(self):
             outputs: Tensor = self.inner(inputs if inputs.requires_grad else inputs.clone().requires_grad_())
         return outputs
+
+
+def smoothed(network: Network, keep_values: bool = True) -> Network:
+    return network.altered(body=Smoothed(network.body, keep_values), head=Smoothed(network.head, keep_values))
+
+
+def masks_in(network: Network, images: Tensor, labels: Tensor) -> set[str]:
+    body, head = (Smoothed(part, True) for part in (network.body, network.head))
+    network.chunks.retrying(lambda: network.altered(body=body, head=head).gradient(MISCLASSIFY, images, labels))
+    return body.found | head.found

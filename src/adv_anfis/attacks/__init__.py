@@ -1,1 +1,1 @@
-"""Thin adapters over torchattacks and AutoAttack. They propose candidates; only the judge calls one adversarial."""
+"""One module for each `kind` of conf/attack: its settings, its traits, and the searches that it is made of."""

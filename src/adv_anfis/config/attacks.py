@@ -1,117 +1,65 @@
-"""Settings of attacks, and of what they may do to an image."""
+"""What every attack declares about itself. The choices are the modules of attacks/."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, Tag
+from pydantic import SerializeAsAny
 
-from adv_anfis.config.base import BY_KIND, Count, Positive, Schema, Weight
-from adv_anfis.config.own import Own
+from adv_anfis.config.base import Schema
+from adv_anfis.config.kinds import chosen_from, kind_of, settings_class
+from adv_anfis.config.norms import NORMS
 from adv_anfis.support.errors import UserError
 
 Protocol = Literal["pixel", "normalized"]
-Norm = Literal["Linf", "L2"]
-# Standard attacks define `worst`, extra ones (adaptive, or not run on every model) can only lower it,
-# and those with another goal than one misclassified image stay out of it.
+# Standard attacks come before the closing search, extra ones (adaptive, or not run on every model) can only lower
+# `worst` further, and those with another goal than one misclassified image stay out of it.
 Role = Literal["standard", "extra", "other"]
 
-PGD_STEPS = {"pixel": 100, "normalized": 40}
+
+@dataclass(frozen=True)
+class Traits:
+    """All that the pipeline, the checks and the report know of an attack. Nothing goes by its name."""
+
+    role: Role = "standard"
+    norms: tuple[str, ...] = tuple(NORMS)
+    # It leans on the attacked model's gradient, and fails where that is masked.
+    uses_gradients: bool = True
+    # It is the search that makes `worst` complete.
+    closes: bool = False
+    needs_rules: bool = False
+    # It is made on another stored run.
+    needs_source: bool = False
+    # It may run under protocol=normalized.
+    in_paper: bool = False
+    # Other attacks are measured against it, and the report shows its examples.
+    is_baseline: bool = False
+    # Raise it when a change to the code alters the outcomes that the same settings give.
+    version: int = 1
 
 
-class BuiltInAttack(Schema):
-    role: ClassVar[Role] = "standard"
-    needs_rules: ClassVar[bool] = False
+class AttackSettings(Schema):
+    traits: ClassVar[Traits] = Traits()
+
+    def for_protocol(self, protocol: Protocol) -> Self:
+        """Fill in what the protocol decides."""
+        return self
+
+    def norms(self) -> tuple[str, ...]:
+        return self.traits.norms
+
+    def check_norm(self, name: str, norm: str) -> None:
+        if norm not in (norms := self.norms()):
+            advice = f" Set norm={norms[0]}." if norms[0] in NORMS else ""
+            raise UserError(f"{name} is an attack of another norm, {' or '.join(norms)}, than norm={norm}.{advice}")
+
+    def key(self) -> dict[str, Any]:
+        """What its stored outcomes are known by."""
+        return self.identity()
 
 
-class GradientSteps(BuiltInAttack):
-    steps: Count
-    alpha_divisor: Positive
+def declared_traits(fields: dict[str, Any]) -> Traits | None:
+    found = settings_class("attacks", AttackSettings, kind_of(fields))
+    return found.traits if found else None
 
 
-class PgdSettings(BuiltInAttack):
-    kind: Literal["pgd"]
-    steps: Count | None
-    alpha_divisor: Positive
-    random_start: bool
-
-
-class SquareSettings(BuiltInAttack):
-    kind: Literal["square"]
-    queries: Count
-    restarts: Count
-    p_init: Annotated[float, Field(gt=0, le=1)]
-    loss: Literal["margin", "ce"]
-    rescale_schedule: bool
-
-
-class SuiteSettings(BuiltInAttack):
-    kind: Literal["autoattack", "strong"]
-
-
-class RuleAttackSettings(GradientSteps):
-    role = "extra"
-    needs_rules = True
-    kind: Literal["softened", "steering"]
-
-
-class RuleFlipSettings(GradientSteps):
-    role = "other"
-    needs_rules = True
-    kind: Literal["rule_flip"]
-
-
-class EotSettings(GradientSteps):
-    kind: Literal["eot"]
-    samples: Count
-
-
-class TransformsSettings(GradientSteps):
-    role = "other"
-    kind: Literal["transforms"]
-    samples: Count
-    shift: Weight
-    rotation: Weight
-    noise: Weight
-
-
-class TransferSettings(GradientSteps):
-    role = "extra"
-    kind: Literal["transfer"]
-    sources: str
-
-
-class OwnAttack(Own):
-    role: ClassVar[Role] = "standard"
-    needs_rules: ClassVar[bool] = False
-
-
-AttackSettings = Annotated[
-    Annotated[PgdSettings, Tag("<pgd>")]
-    | Annotated[SquareSettings, Tag("<square>")]
-    | Annotated[SuiteSettings, Tag("<autoattack>")]
-    | Annotated[SuiteSettings, Tag("<strong>")]
-    | Annotated[RuleAttackSettings, Tag("<softened>")]
-    | Annotated[RuleAttackSettings, Tag("<steering>")]
-    | Annotated[RuleFlipSettings, Tag("<rule_flip>")]
-    | Annotated[EotSettings, Tag("<eot>")]
-    | Annotated[TransformsSettings, Tag("<transforms>")]
-    | Annotated[TransferSettings, Tag("<transfer>")]
-    | Annotated[OwnAttack, Tag("<own>")],
-    BY_KIND,
-]
-
-
-def for_protocol(attack: AttackSettings, protocol: Protocol) -> AttackSettings:
-    """Fill in what the protocol decides."""
-    if isinstance(attack, PgdSettings) and attack.steps is None:
-        return attack.model_copy(update={"steps": PGD_STEPS[protocol]})
-    return attack
-
-
-def checked_radii(radii: Sequence[float], norm: Norm) -> tuple[float, ...]:
-    """Sorted and without repeats."""
-    if not radii:
-        raise UserError("eps is empty. Give at least one radius, such as eps=[8/255].")
-    if norm == "Linf" and (largest := max(radii)) >= 1:
-        raise UserError(f"eps={largest:g} covers the whole pixel range, 0 to 1. Did you mean {largest:g}/255?")
-    return tuple(sorted(set(radii)))
+AnyAttack = Annotated[SerializeAsAny[AttackSettings], chosen_from("attacks", AttackSettings)]

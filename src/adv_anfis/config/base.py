@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Schema(BaseModel):
@@ -24,18 +24,7 @@ def _read_fraction(value: object) -> object:
         raise ValueError("should be a number such as 0.03 or 8/255") from None
 
 
-def _kind(value: Any) -> str | None:
-    fields = value.model_dump(by_alias=True) if isinstance(value, BaseModel) else value
-    if not isinstance(fields, dict):
-        return None
-    return "<own>" if "_target_" in fields else f"<{fields.get('kind')}>"
-
-
 Count = Annotated[int, Field(ge=1, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Radius = Annotated[float, BeforeValidator(_read_fraction), Field(ge=0)]
-# Tags are in angle brackets so that error messages can tell them from keys.
-BY_KIND = Discriminator(
-    _kind, custom_error_type="kind", custom_error_message="needs a _target_, or the kind of a built-in choice"
-)

@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.types import Override
-from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from adv_anfis.config.hydra_internals import config_loader
+from adv_anfis.config.norms import NormName
 from adv_anfis.config.overrides import choices_of, parse_overrides
 from adv_anfis.config.own import Own
 from adv_anfis.config.settings import Settings, validated
@@ -32,15 +30,9 @@ class Composer:
     """Hydra composes the groups, once for each combination; plain values go onto a copy, which is much faster."""
 
     def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
-        setbase("1.3")
-        setup_globals()
-        search_path = create_config_search_path("pkg://adv_anfis.conf")
-        if config_dir is not None:
-            if not config_dir.is_dir():
-                raise UserError(f"--config-dir {config_dir} is not a folder.")
-            # First, so that a file named like a built-in one replaces it.
-            search_path.prepend("user", f"file://{config_dir.resolve()}")
-        self.loader, self.config_name = ConfigLoaderImpl(search_path), config_name
+        if config_dir is not None and not config_dir.is_dir():
+            raise UserError(f"--config-dir {config_dir} is not a folder.")
+        self.loader, self.config_name = config_loader(config_dir), config_name
         self._groups = cache(self.load)
 
     def load(self, *words: str) -> DictConfig:
@@ -125,6 +117,8 @@ class Composer:
         for part in (settings.model, settings.head, *settings.attack.values()):
             if isinstance(part, Own):
                 part.check_arguments()
+        for name, attack in settings.attack.items():
+            attack.check_norm(name, settings.norm)
         return settings
 
 
@@ -152,8 +146,8 @@ def _apply(values: dict[str, Any], override: Override) -> None:
 
 
 def _resolved(values: dict[str, Any]) -> Any:
-    if values.get("norm") not in ("Linf", "L2"):
-        raise UserError(f"norm={values.get('norm')}: should be Linf or L2.")
+    # The default eps is looked up by it.
+    validated(NormName, values.get("norm"), "norm")
     try:
         return OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True)
     except MissingMandatoryValue as error:

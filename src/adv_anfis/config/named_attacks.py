@@ -6,9 +6,12 @@ from typing import Any
 
 import yaml
 
-from adv_anfis.config.attacks import AttackSettings, OwnAttack, for_protocol
+from adv_anfis.config.attacks import AttackSettings
+from adv_anfis.config.own import Own
 from adv_anfis.config.settings import Attacks, validated
 from adv_anfis.support.errors import UserError, suggest
+
+type AttackChoice = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
 def _read(name: str) -> dict[str, dict[str, Any]]:
@@ -19,7 +22,7 @@ def _read(name: str) -> dict[str, dict[str, Any]]:
     return {key: entry for other in entries.pop("defaults", []) for key, entry in _read(other).items()} | entries
 
 
-def attacks_by_name(attacks: str | Sequence[str] | Mapping[str, Mapping[str, Any]]) -> dict[str, AttackSettings]:
+def attacks_by_name(attacks: AttackChoice, norm: str = "Linf") -> dict[str, AttackSettings]:
     names = [attacks] if isinstance(attacks, str) else attacks
     entries: dict[str, Any] = {}
     for name in names:
@@ -29,7 +32,8 @@ def attacks_by_name(attacks: str | Sequence[str] | Mapping[str, Mapping[str, Any
         else:
             entries |= {key: entry | changes for key, entry in _read(name).items()}
     chosen: dict[str, AttackSettings] = validated(Attacks, entries, "attacks")
-    for attack in chosen.values():
-        if isinstance(attack, OwnAttack):
+    for name, attack in chosen.items():
+        if isinstance(attack, Own):
             attack.check_arguments()
-    return {name: for_protocol(attack, "pixel") for name, attack in chosen.items()}
+        attack.check_norm(name, norm)
+    return {name: attack.for_protocol("pixel") for name, attack in chosen.items()}

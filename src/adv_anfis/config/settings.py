@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
-from adv_anfis.config.attacks import AttackSettings, Norm, PgdSettings, Protocol, SquareSettings, checked_radii
+from adv_anfis.config.attacks import AnyAttack, Protocol
 from adv_anfis.config.base import Count, Radius, Schema
-from adv_anfis.config.models import BackboneSettings, HeadSettings
+from adv_anfis.config.norms import NORMS, NormName
+from adv_anfis.config.parts import AnyBackbone, AnyHead
 from adv_anfis.config.training import DatasetSettings, TrainSettings, as_list
 from adv_anfis.support.errors import UserError, suggest
 
-T = TypeVar("T")
 RESERVED_NAMES = ("worst", "curve", "escalation")
 
 
@@ -38,7 +38,7 @@ def _check_device(name: str) -> str:
 Amount = Annotated[int, Field(ge=0, strict=True)]
 Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
 Radii = Annotated[tuple[Radius, ...], BeforeValidator(as_list)]
-Attacks = Annotated[dict[str, AttackSettings], BeforeValidator(_name_own_attacks)]
+Attacks = Annotated[dict[str, AnyAttack], BeforeValidator(_name_own_attacks)]
 
 
 class EvalSettings(Schema):
@@ -55,13 +55,13 @@ class ExplainSettings(Schema):
 
 
 class Settings(Schema):
-    model: BackboneSettings
-    head: HeadSettings
+    model: AnyBackbone
+    head: AnyHead
     dataset: DatasetSettings
     train: TrainSettings
     attack: Attacks
     protocol: Protocol
-    norm: Norm
+    norm: NormName
     eps: Radii
     seed: Amount
     weights: Folder | None
@@ -73,8 +73,8 @@ class Settings(Schema):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        checked_radii(self.eps, self.norm)
-        papers = all(isinstance(attack, PgdSettings | SquareSettings) for attack in self.attack.values())
+        NORMS[self.norm].checked_radii(self.eps)
+        papers = all(attack.traits.in_paper for attack in self.attack.values())
         if self.protocol == "normalized" and not (papers and self.norm == "Linf"):
             raise UserError("protocol=normalized only reproduces the paper's L∞ PGD and Square. Use protocol=pixel.")
         return self
@@ -96,7 +96,7 @@ def validated[T](schema: type[T] | Any, values: object, key: str = "") -> T:
 
 
 def _describe(fault: Mapping[str, Any], values: Any, prefix: str) -> str:
-    path = [part for part in fault["loc"] if isinstance(part, str) and not part.startswith("<")]
+    path = [part for part in fault["loc"] if isinstance(part, str)]
     key = ".".join([prefix, *path] if prefix else path)
     reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] == "extra_forbidden":

@@ -1,30 +1,26 @@
 """`evaluate`: the command line's attacks, for any PyTorch classifier."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
+lazy import pandas as pd
 
-from adv_anfis.accelerate.devices import choose_device, running_on
-from adv_anfis.config.attacks import Norm, checked_radii
-from adv_anfis.config.named_attacks import attacks_by_name
+from adv_anfis.accelerate.devices import choose_device
+from adv_anfis.config.named_attacks import AttackChoice, attacks_by_name
+from adv_anfis.config.norms import NORMS, NormName
 from adv_anfis.config.settings import Radii, validated
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.examples import Examples
-from adv_anfis.evaluation.pixel import run_attack, run_curve, run_escalation
-from adv_anfis.evaluation.target import Target
-from adv_anfis.models.scopes import evaluating
+from adv_anfis.evaluation.pipeline import Pipeline
+from adv_anfis.evaluation.request import Request
+from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.outcomes import Outcome
-from adv_anfis.results.worst_case import needs_escalation, with_worst, worst_case
+from adv_anfis.results.records import EvaluationKey
 from adv_anfis.support.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -32,28 +28,22 @@ class Result:
     # By attack, `worst` included; `outcomes["pgd"].survived` is (ε, image)
     outcomes: dict[str, Outcome]
     # With `curve=True`: each image's breaking radius, 0 if it is misclassified as it is
-    radii: NDArray[np.float32] | None
+    radii: NDArray[np.float64] | None
     # With `keep_examples=True`, by attack: `rows`, `adversarial`, `eps` and `labels` of each broken image
     examples: dict[str, dict[str, Tensor]]
 
     def summary(self) -> pd.DataFrame:
         """One row for each attack and ε."""
-        import pandas as pd
-
-        return pd.DataFrame([row for outcome in self.outcomes.values() for row in outcome.rows()])
+        return pd.DataFrame([row for outcome in self.outcomes.values() for row in outcome.summary()])
 
 
-@contextmanager
-def attackable(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Whatever the caller has switched on or off, the model runs in eval mode, in float32 and with gradients."""
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-        running_on(device),
-        evaluating(model),
-    ):
-        yield
+@dataclass
+class InMemory:
+    examples: dict[str, Examples] = field(default_factory=dict)
+
+    def outcome(self, key: EvaluationKey, make: Callable[[], tuple[Outcome, Examples]]) -> Outcome:
+        outcome, self.examples[key.name] = make()
+        return outcome
 
 
 def _checked_images(images: Tensor, labels: Tensor, device: torch.device) -> Images:
@@ -72,11 +62,11 @@ def evaluate(
     model: nn.Module,
     images: Tensor | ArrayLike,
     labels: Tensor | ArrayLike,
-    attacks: str | Sequence[str] | Mapping[str, Mapping[str, Any]] = ("pgd", "square"),
+    attacks: AttackChoice = ("pgd", "square"),
     eps: float | str | Sequence[float | str] = ("2/255", "8/255", "16/255"),
     seed: int = 0,
     *,
-    norm: Norm = "Linf",
+    norm: str = "Linf",
     curve: bool = False,
     escalate: bool = True,
     keep_examples: bool = False,
@@ -87,21 +77,17 @@ def evaluate(
     `images` is (N, channels, height, width), as uint8 or as floats in [0, 1]. `attacks` names files of conf/attack,
     or maps such names to changed settings, as in {"pgd": {"steps": 40}}. `device` is the model's own by default.
     """
-    radii = checked_radii(validated(Radii, eps, "eps"), validated(Norm, norm, "norm"))
-    chosen = attacks_by_name(attacks)
+    radii = NORMS[validated(NormName, norm, "norm")].checked_radii(validated(Radii, eps, "eps"))
+    chosen = attacks_by_name(attacks, norm)
+    if any(attack.traits.needs_source for attack in chosen.values()):
+        raise UserError("attack=transfer takes its sources from a results folder; use the command line.")
     where = choose_device(str(device or next(model.parameters(), torch.zeros(())).device))
-    with attackable(model, where):
+    with torch.inference_mode(False):
         checked = _checked_images(torch.as_tensor(images), torch.as_tensor(labels), where)
-        target = Target(model, checked, seed)
-        kept = {name: Examples() if keep_examples else Examples(0) for name in (*chosen, "escalation")}
-        outcomes = [run_attack(target, name, attack, radii, norm, kept[name]) for name, attack in chosen.items()]
-        if escalate and needs_escalation(outcomes) and (worst := worst_case(outcomes)):
-            outcomes.append(run_escalation(target, worst, norm, kept["escalation"]))
-        breaking = run_curve(target, norm).radius if curve else None
-        if breaking is not None and (worst := worst_case(outcomes)):
-            breaking = np.minimum(breaking, worst.smallest_breaking_eps())
+    request = Request("pixel", norm, radii, chosen, len(checked), len(checked) * curve, escalate)
+    evidence = Evidence.of(Pipeline(model, checked, seed, request, keep_examples=keep_examples).run(kept := InMemory()))
     return Result(
-        {outcome.attack: outcome for outcome in with_worst(outcomes)},
-        breaking,
-        {outcome.attack: kept[outcome.attack].tensors(checked) for outcome in outcomes if keep_examples},
+        {outcome.attack: outcome for outcome in evidence.with_worst},
+        evidence.radii if curve else None,
+        {each.attack: kept.examples[each.attack].tensors(checked) for each in evidence.attacks if keep_examples},
     )

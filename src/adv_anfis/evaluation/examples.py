@@ -50,6 +50,6 @@ class Examples:
             "largest_change": change.abs().amax((1, 2, 3)),
             "eps": kept["eps"],
             "labels": kept["labels"],
-            "predictions": target.judge.network(adversarial).argmax(1),
+            "predictions": target.judge().network(adversarial).argmax(1),
         }
         return {name: tensor.cpu().numpy() for name, tensor in shown.items()}

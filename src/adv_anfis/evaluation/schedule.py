@@ -1,23 +1,24 @@
 """The schedule: only correctly classified images are attacked, ε ascends, and a broken image stays broken."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from adv_anfis.accelerate.goals import MISCLASSIFY
 from adv_anfis.accelerate.network import Network
-from adv_anfis.attacks.base import Ball, Candidates
-from adv_anfis.evaluation.checks import gradient_faults
-from adv_anfis.evaluation.stages import Attack, Stage
-from adv_anfis.evaluation.target import Target, Verdict, batch_size
-from adv_anfis.models.scopes import seeded
-from adv_anfis.support.progress import log
-
-# Given the rows just broken, their adversarial examples, and ε
-Collector = Callable[[Tensor, Tensor, float], None]
+from adv_anfis.attacks.base import Attack, Plan, Stage, Subject
+from adv_anfis.attacks.searches.base import Ball
+from adv_anfis.evaluation.checks import Checks, gradient_faults, symptom_findings
+from adv_anfis.evaluation.examples import Examples
+from adv_anfis.evaluation.judge import Judge
+from adv_anfis.evaluation.target import Target, batch_size
+from adv_anfis.results.outcomes import NOTES, Outcome, format_eps
+from adv_anfis.support.progress import log, progress_bar
 
 AUDIT_SHARE, SMALLEST_AUDIT, LARGEST_AUDIT = 0.02, 4, 64
 # A second random start alone breaks a few survivors; more than this share means that half precision was too weak.
@@ -30,8 +31,10 @@ NEAR_MISS = 0.03
 class Schedule:
     """One attack's progress over the images. Call `advance` with each ε in ascending order."""
 
-    def __init__(self, target: Target, attack: Attack, stream: str, collect: Collector, bar: tqdm[Any]) -> None:
-        self.target, self.attack, self.stream, self.collect, self.bar = target, attack, stream, collect, bar
+    def __init__(self, target: Target, plan: Plan, stream: str, collect: Examples, bar: tqdm[Any]) -> None:
+        self.target, self.plan, self.stream, self.collect, self.bar = target, plan, stream, collect, bar
+        judged = plan.judged_through(target.copies.original) if plan.judged_through else target.copies.original
+        self.judge = Judge(judged, target.images, target.seed, plan.goal or MISCLASSIFY)
         self.standing, self.margin = (tensor.clone() for tensor in target.clean)
         self.symptoms: dict[str, Tensor] = {}
         self.trusts_half, self.is_audited = True, False
@@ -40,7 +43,7 @@ class Schedule:
         self.symptoms = defaultdict(lambda: torch.zeros_like(self.standing))
         if ball.eps == 0:
             return
-        for number, stage in enumerate(self.attack.stages):
+        for number, stage in enumerate(self.plan.stages):
             rows = self.standing.nonzero()[:, 0]
             if stage.near_misses:
                 rows = rows[self.margin[rows] < NEAR_MISS * self.target.clean[1][rows]]
@@ -80,7 +83,8 @@ class Schedule:
         for number, batch in enumerate(rows.split(batch_size(self.target.images, stage.batch_scale))):
             if not len(batch):
                 continue
-            found, verdict = self._attack_batch(stage, viewed, batch, ball, (key, number))
+            verdict = self.judge.attempt(stage.search, viewed, batch, ball, self.stream, ball.eps, (key, number))
+            found = verdict.found
             self.standing[batch] = ~verdict.broken
             self.margin[batch] = torch.minimum(self.margin[batch], verdict.margin)
             self.collect(batch[verdict.broken], verdict.examples[verdict.broken], ball.eps)
@@ -92,16 +96,32 @@ class Schedule:
             self.bar.update(len(batch))
         return torch.cat(doubtful)
 
-    def _attack_batch(
-        self, stage: Stage, network: Network, rows: Tensor, ball: Ball, key: object
-    ) -> tuple[Candidates, Verdict]:
-        batch, goal, judge = self.target.images.take(rows), self.attack.goal, self.attack.judge
 
-        def attempt() -> tuple[Candidates, Verdict]:
-            pixels = batch.pixels()
-            with seeded(self.target.seed, self.stream, ball.eps, key) as seed:
-                labels = judge.network.annotate(goal, pixels, batch.labels)
-                found = stage.search(network, pixels, labels, ball, seed)
-            return found, judge(found.images, pixels, labels, ball, goal)
-
-        return self.target.chunks.retrying(attempt)
+def run_attack(target: Target, attack: Attack, subject: Subject, start: Outcome, collect: Examples) -> Outcome:
+    """One attack over its ε list with its validity checks, on the images that `start` has standing."""
+    plan, is_counted = attack.plan(subject), attack.traits.role != "other"
+    # The other findings about the model mean only that its gradient cannot be trusted.
+    always = [finding for finding in target.findings if start.can_be_masked or finding in NOTES]
+    survived, findings = [], []
+    with progress_bar(start.attack, 0, "image") as bar:
+        schedule = Schedule(target, plan, attack.stream, collect, bar)
+        checks, standing = Checks(schedule.judge, target.copies), schedule.standing
+        for eps, left in zip(start.eps, start.survived, strict=True):
+            bar.set_description(f"{start.attack} at ε = {format_eps(eps)}")
+            standing &= torch.from_numpy(left).to(standing.device)
+            attacked = standing.clone()
+            schedule.advance(ball := Ball(subject.norm, eps))
+            survived.append(standing.cpu().numpy().copy())
+            found = [*always, *plan.findings * bool(eps), *["non_finite_logits"] * bool(schedule.margin.isnan().any())]
+            if eps and not attack.traits.closes:
+                symptoms = schedule.symptoms if is_counted else gradient_faults(schedule.symptoms)
+                found += symptom_findings(symptoms, attacked, standing)
+            if eps and is_counted:
+                found += checks.noise(standing, ball)
+            if eps and start.can_be_masked:
+                found += checks.second_opinion(standing, ball)
+            findings.append(tuple(found))
+    unbounded = checks.unbounded(standing, subject.norm) if start.eps[-1] and start.can_be_masked else []
+    radius = schedule.judge.radius.cpu().numpy() if is_counted else None
+    outcome = replace(start, survived=np.stack(survived), findings=tuple(findings), radius=radius)
+    return outcome.with_findings([unbounded * bool(eps) for eps in start.eps])

@@ -6,15 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from adv_anfis.accelerate.devices import choose_device
-from adv_anfis.attacks.base import Ball
-from adv_anfis.config.attacks import checked_radii
+from adv_anfis.attacks.searches.base import Ball
+from adv_anfis.config.norms import NORMS
 from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import Rows, Split, draw
 from adv_anfis.data.tensors import Images
-from adv_anfis.evaluation.api import attackable
-from adv_anfis.evaluation.target import Target
+from adv_anfis.evaluation.target import Target, attackable
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.weights import load_model
 from adv_anfis.report import write_report
 from adv_anfis.report.explanation import render_explanation
@@ -47,7 +46,7 @@ def _page(cell: Cell, target: Target, rows: Rows, run: str) -> str:
     training = drawn(cell.data.training_and_validation(settings.train.validation_fraction)[0], TRAINING_IMAGES)
     is_correct = target.clean[0].cpu()
     correct = target.images.take(is_correct.nonzero()[:, 0])
-    balls = [Ball(settings.norm, eps) for eps in checked_radii(settings.eps, settings.norm) if eps]
+    balls = [Ball(NORMS[settings.norm], eps) for eps in cell.request.eps if eps]
     effects = []
     with progress_bar("attacking", len(balls), "ε") as bar:
         for ball in balls if len(correct) else []:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from adv_anfis.experiment.cells import Cell
 from adv_anfis.experiment.runner import run_cell
-from adv_anfis.experiment.stored_work import Holdings
+from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
 from adv_anfis.results.plans import PlannedCell
 from adv_anfis.support.errors import UserError, describe_error
@@ -22,9 +22,9 @@ def planned(cell: Cell) -> PlannedCell:
     return PlannedCell(cell.label, run, cell.name)
 
 
-def mark_done(holdings: Holdings) -> None:
-    cell, results_dir = holdings.cell, holdings.cell.settings.results_dir
-    paths = [cell.folder.record_path, *map(holdings.path, holdings.keys())]
+def mark_done(work: StoredWork) -> None:
+    cell, results_dir = work.cell, work.cell.settings.results_dir
+    paths = [cell.folder.record_path, *map(work.path, work.request.keys)]
     files = [path.relative_to(cell.folder.path).as_posix() for path in paths]
     if planned(cell).marker(results_dir) != {"state": "done", "files": files, "error": ""}:
         planned(cell).mark(results_dir, "done", files)
@@ -72,10 +72,10 @@ class Job:
                 with locked(cell.folder.path), locked(log_file.path.parent, entry.name), _logging_to(log_file):
                     entry.mark(results_dir, "running")
                     log.info(cell.label)
-                    holdings = run_cell(cell, self.with_transfer)
+                    work = run_cell(cell, self.with_transfer)
                     if self.with_transfer:
-                        mark_done(holdings)
-                        log.info(describe(holdings))
+                        mark_done(work)
+                        log.info(describe(work))
                     else:
                         entry.mark(results_dir, "missing")
             except Exception as error:

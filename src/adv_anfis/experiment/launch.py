@@ -11,13 +11,11 @@ from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from hydra._internal.callbacks import Callbacks
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
 from omegaconf import DictConfig
+lazy import torch
 
 from adv_anfis.config.compose import Composer
+from adv_anfis.config.hydra_internals import hydra_launcher
 from adv_anfis.config.overrides import quote
 from adv_anfis.config.settings import Settings
 from adv_anfis.experiment.cells import Cell
@@ -66,8 +64,6 @@ class Launcher:
         folder = quote("hydra.sweep.dir", str(results_dir / "sweeps"))
         self.config = composer.load(*self.words, *master.hydra.overrides.hydra, folder)
         if "n_jobs" in self.config.hydra.launcher and not on_cpu:
-            import torch
-
             self.gpus = torch.cuda.device_count()
             if self.gpus and self.config.hydra.launcher.n_jobs == -1:
                 self.config.hydra.launcher.n_jobs = self.gpus
@@ -105,9 +101,7 @@ class Launcher:
     def _launch(self, jobs: Sequence[Job], failures: Failures) -> str | None:
         settings = [[cell.settings.model_dump_json(by_alias=True) for cell in job.cells] for job in jobs]
         task = _Task(settings, jobs[0].with_transfer, self.gpus, os.getpid())
-        HydraConfig.instance().set_config(self.config)
-        context = HydraContext(self.composer.loader, Callbacks(self.config))
-        launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
+        launcher = hydra_launcher(self.composer.loader, self.config, task)
         # joblib takes a worker that has loaded a second data set for one that leaks, and replaces it without harm.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         try:

@@ -6,13 +6,12 @@ from pathlib import Path
 import torch
 
 from adv_anfis.accelerate.devices import describe_device
-from adv_anfis.config.models import AnfisSettings, TimmSettings
-from adv_anfis.config.own import Own
 from adv_anfis.config.training import AdversarySettings
 from adv_anfis.data.images import Split
 from adv_anfis.data.tensors import Images
 from adv_anfis.experiment.cells import Cell
 from adv_anfis.models.classifier import Classifier, build_classifier
+from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.models.imported import import_weights
 from adv_anfis.models.weights import serialize
 from adv_anfis.results.records import DataRecord, Environment, Epoch, RunRecord
@@ -35,11 +34,11 @@ def untrained_model(cell: Cell, download: bool = False) -> Classifier:
 def training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
     settings = cell.settings
     adversary = settings.train.adversary
-    if adversary is None and isinstance(settings.head, AnfisSettings) and settings.head.agreement:
+    if adversary is None and isinstance(settings.head, Anfis) and settings.head.agreement:
         adversary = AdversarySettings(eps=settings.dataset.train_eps, steps=1, warmup=0)
-    built_in = not isinstance(settings.model, Own | TimmSettings) and not isinstance(settings.head, Own)
+    replayable = settings.model.replayable and settings.head.replayable
     return TrainingJob(
-        settings.train, settings.head, adversary, len(cell.data.classes), settings.seed, checkpoint, built_in
+        settings.train, settings.head, adversary, len(cell.data.classes), settings.seed, checkpoint, replayable
     )
 
 
@@ -58,7 +57,7 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
     if settings.weights:
         import_weights(whole, settings.weights, settings.dataset)
     else:
-        if isinstance(settings.head, AnfisSettings) and settings.head.init == "kmeans":
+        if isinstance(settings.head, Anfis) and settings.head.init == "kmeans":
             cluster_centres(model, training, settings.seed)
         history, chosen_epoch = Trainer(model, training, validation, job).fit()
 

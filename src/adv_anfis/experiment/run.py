@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from adv_anfis.config.attacks import TransferSettings
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.loading import forget_datasets
 from adv_anfis.experiment.cells import Cell, distinct_cells
 from adv_anfis.experiment.job import Job, mark_done, planned
-from adv_anfis.experiment.stored_work import Holdings
+from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
 from adv_anfis.results.plans import PlannedCell, write_plan
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.progress import log, progress_bar
+lazy from adv_anfis.accelerate.devices import choose_device
+lazy from adv_anfis.experiment.launch import Launcher
+lazy from adv_anfis.report import write_report
 
 # Above this many cells, those that were finished earlier are counted but not printed again.
 MOST_REPEATED = 12
@@ -38,26 +40,20 @@ def _unfinished_jobs(cells: Sequence[Cell]) -> list[Job]:
     adds_sources = not all(cell.folder.record_path.exists() for cell in cells)
     finished, jobs = [], defaultdict(list)
     for cell in cells:
-        if (holdings := Holdings(cell, quiet=True)).is_complete and not (adds_sources and _transfers(cell)):
-            finished.append(holdings)
+        if (work := StoredWork(cell, quiet=True)).is_complete and not (adds_sources and cell.needs_sources):
+            finished.append(work)
         else:
             jobs[cell.folder].append(cell)
     if len(cells) > 1:
         _show_plan(cells, len(finished))
-    for holdings in finished:
-        mark_done(holdings)
+    for work in finished:
+        mark_done(work)
         if len(cells) <= MOST_REPEATED:
-            log.info(f"{holdings.cell.label} (stored)\n{describe(holdings)}")
+            log.info(f"{work.cell.label} (stored)\n{describe(work)}")
     return [Job(tuple(shared)) for shared in jobs.values()]
 
 
-def _transfers(cell: Cell) -> bool:
-    return any(isinstance(attack, TransferSettings) for attack in cell.attacks.values())
-
-
 def _run_here(jobs: Sequence[Job]) -> dict[PlannedCell, str]:
-    from adv_anfis.accelerate.devices import choose_device
-
     for name in {cell.settings.device for job in jobs for cell in job.cells}:
         choose_device(name)
     if len(jobs) == 1:
@@ -89,18 +85,14 @@ def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
     if jobs := _unfinished_jobs(cells):
         launch = _run_here
         if not master.hydra.launcher._target_.endswith(".BasicLauncher"):
-            from adv_anfis.experiment.launch import Launcher
-
             on_cpu = all(settings.device == "cpu" for settings in every_settings)
             launch = Launcher(composer, master, results_dir, on_cpu).run
-        if len(jobs) > 1 and any(map(_transfers, cells)):
+        if len(jobs) > 1 and any(cell.needs_sources for cell in cells):
             # Every model must exist before any of them can be a source.
             launch([replace(job, with_transfer=False) for job in jobs])
         failures = launch(jobs)
     try:
         if len(failures) < len(cells):
-            from adv_anfis.report import write_report
-
             log.info(f"Report: {write_report(results_dir)}")
     finally:
         if failures:

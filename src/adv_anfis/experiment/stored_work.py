@@ -1,18 +1,18 @@
-"""What the store already holds of a cell, and what is to be made next. Answers without importing torch."""
+"""What the store already holds of a cell. It answers without torch."""
 
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
-from adv_anfis.config.attacks import TransferSettings
+from adv_anfis.evaluation.request import Request
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.results.records import EvaluationKey, RunRecord
+from adv_anfis.results.records import CURVE, EvaluationKey, RunRecord
 from adv_anfis.results.store import DamagedFileError, RunFolder, StoredOutcome, read_outcome
-from adv_anfis.results.worst_case import needs_escalation
 from adv_anfis.support.progress import log
 
 
-class Holdings:
+class StoredWork:
     def __init__(self, cell: Cell, with_transfer: bool = True, quiet: bool = False) -> None:
         self.cell, self.with_transfer, self.quiet = cell, with_transfer, quiet
         self._damaged: set[Path] = set()
@@ -45,7 +45,7 @@ class Holdings:
 
     def export_path(self, key: EvaluationKey) -> Path | None:
         settings = self.cell.settings
-        wanted = settings.eval.export and settings.protocol == "pixel" and key.name != "curve"
+        wanted = settings.eval.export and settings.protocol == "pixel" and key.name != CURVE
         return self.cell.folder.path / "examples" / f"{self.path(key).stem}.safetensors" if wanted else None
 
     def read(self, key: EvaluationKey) -> StoredOutcome | None:
@@ -58,48 +58,23 @@ class Holdings:
         return self._outcomes.get(path)
 
     @cached_property
-    def _transfer_keys(self) -> list[EvaluationKey]:
-        """One for each other finished run on the same images."""
-        cell, keys = self.cell, []
-        for name, attack in cell.attacks.items():
-            if not (isinstance(attack, TransferSettings) and self.with_transfer):
-                continue
-            for folder in RunFolder.all_in(cell.settings.results_dir):
-                source = folder.path.relative_to(cell.settings.results_dir).as_posix()
-                if folder != cell.folder and fnmatch(source, attack.sources) and (weights := _usable(folder, cell)):
-                    settings = attack.identity() | {"sources": None, "weights": weights}
-                    keys.append(cell.key(name, settings, source=source))
-        return keys
-
-    def attack_keys(self) -> list[EvaluationKey]:
-        cell = self.cell
-        own = [
-            cell.attack_key(name) for name, attack in cell.attacks.items() if not isinstance(attack, TransferSettings)
-        ]
-        return own + self._transfer_keys
-
-    def keys(self) -> list[EvaluationKey]:
-        """Whether there is an escalation is known only once the attacks are stored."""
-        cell, keys = self.cell, self.attack_keys()
-        stored = [self.read(key) for key in keys]
-        outcomes = [each.outcome for each in stored if each]
-        may_escalate = cell.settings.eval.escalate and cell.settings.protocol == "pixel"
-        if may_escalate and all(stored) and needs_escalation(outcomes):
-            keys.append(cell.key("escalation", {"after": sorted(self.path(key).stem for key in keys)}))
-        return keys + ([cell.curve_key] if cell.curve_key else [])
-
-    def next_missing(self) -> EvaluationKey | None:
-        for keys in (self.attack_keys, self.keys):
-            if missing := next((key for key in keys() if self.read(key) is None), None):
-                return missing
-        return None
+    def request(self) -> Request:
+        """The cell's own, with every other finished run on the same images as a source."""
+        cell, results_dir = self.cell, self.cell.settings.results_dir
+        sources: dict[str, dict[str, str]] = {}
+        for name, attack in cell.request.attacks.items():
+            for folder in RunFolder.all_in(results_dir) if attack.traits.needs_source and self.with_transfer else []:
+                source, pattern = folder.path.relative_to(results_dir).as_posix(), attack.key()["sources"]
+                if folder != cell.folder and fnmatch(source, pattern) and (weights := _usable(folder, cell)):
+                    sources.setdefault(name, {})[source] = weights
+        return replace(cell.request, sources=sources)
 
     def outcomes(self) -> list[StoredOutcome]:
-        return [stored for key in self.keys() if (stored := self.read(key))]
+        return [stored for key in self.request.keys if (stored := self.read(key))]
 
     @property
     def is_complete(self) -> bool:
-        return self.record is not None and self.next_missing() is None
+        return self.record is not None and all(map(self.read, self.request.keys))
 
 
 def _usable(folder: RunFolder, cell: Cell) -> str | None:

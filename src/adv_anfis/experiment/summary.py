@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adv_anfis.experiment.stored_work import Holdings
-from adv_anfis.results.curves import median_radius, tightened
+from adv_anfis.experiment.stored_work import StoredWork
+from adv_anfis.results.curves import median_radius
+from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.outcomes import NORMALIZED_WARNING, Outcome, format_eps, verdict
-from adv_anfis.results.records import RunRecord
-from adv_anfis.results.store import StoredOutcome
-from adv_anfis.results.worst_case import with_worst
+from adv_anfis.results.records import CURVE, RunRecord
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -54,33 +53,33 @@ def _imbalance_lines(outcome: Outcome, classes: Sequence[str]) -> list[str]:
     return lines
 
 
-def _curve_line(curve: StoredOutcome, others: list[StoredOutcome]) -> str:
-    radii, trusted = tightened(curve, others)
+def _curve_line(evidence: Evidence) -> str:
+    radii, trusted = evidence.radii, evidence.trusts_radii
     median = median_radius(radii)
     doubt = "" if trusted else " Unreliable: other attacks found much smaller ones, or the search found none."
     figure = f"{_shown(median, '.3g')} ({_shown(255 * median, '.2f')}/255)"
     return f"Median breaking radius {figure}, over the {(radii > 0).sum()} correct ones of {len(radii)} images.{doubt}"
 
 
-def describe(holdings: Holdings) -> str:
-    assert holdings.record is not None
-    stored = holdings.outcomes()
-    attacks = [each for each in stored if each.outcome.radius is None]
-    outcomes, is_pixel = [each.outcome for each in attacks], holdings.cell.settings.protocol == "pixel"
-    if is_pixel:
-        outcomes = with_worst(outcomes)
+def describe(work: StoredWork) -> str:
+    assert work.record is not None
+    stored = work.outcomes()
+    attacks = [each for each in stored if each.record.key.name != CURVE]
+    evidence, is_pixel = Evidence.of([each.outcome for each in stored]), work.cell.settings.protocol == "pixel"
+    outcomes = evidence.with_worst if is_pixel else list(evidence.outcomes)
     for position, each in enumerate(attacks):
         if source := each.record.key.source:
             outcomes[position] = replace(outcomes[position], attack=f"from {source.partition('/')[2]}")
-    lines = _model_lines(holdings.record)
+    lines = _model_lines(work.record)
     if outcomes:
-        lines += [*_table(outcomes, is_pixel), *_imbalance_lines(outcomes[-1], holdings.record.data.classes)]
-    lines += [_curve_line(each, attacks) for each in stored if each.outcome.radius is not None]
+        lines += [*_table(outcomes, is_pixel), *_imbalance_lines(outcomes[-1], work.record.data.classes)]
+    if evidence.curve:
+        lines.append(_curve_line(evidence))
     if not is_pixel:
         lines.append(f"{NORMALIZED_WARNING} Accuracy under the clamp alone: {attacks[0].record.clamp_accuracy:.1%}.")
-    for name in holdings.cell.settings.attack.keys() - {each.outcome.attack for each in attacks}:
-        reason = "there is no other run to transfer from" if name in holdings.cell.attacks else "the head has no rules"
+    for name in work.cell.settings.attack.keys() - {each.outcome.attack for each in attacks}:
+        reason = "there is no other run to transfer from" if name in work.request.attacks else "the head has no rules"
         lines.append(f"{name} was left out: {reason}.")
-    if holdings.cell.settings.eval.export and is_pixel:
-        lines.append(f"Adversarial examples: {holdings.cell.folder.path / 'examples'}")
-    return "\n".join(f"  {line}" for line in [*lines, f"Run: {holdings.cell.folder.path}"])
+    if work.cell.settings.eval.export and is_pixel:
+        lines.append(f"Adversarial examples: {work.cell.folder.path / 'examples'}")
+    return "\n".join(f"  {line}" for line in [*lines, f"Run: {work.cell.folder.path}"])

@@ -6,9 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from adv_anfis.config.models import BackboneSettings, HeadSettings, TimmSettings
-from adv_anfis.models.backbones import build_backbone
-from adv_anfis.models.heads import build_head
+from adv_anfis.config.parts import Backbone, Head, Normalization, Shape
 from adv_anfis.models.scopes import evaluating, seeded
 from adv_anfis.support.errors import UserError
 
@@ -52,31 +50,28 @@ class Classifier(nn.Module):
 
 
 def build_classifier(
-    model: BackboneSettings,
-    head: HeadSettings,
-    shape: tuple[int, int, int],
+    model: Backbone,
+    head: Head,
+    shape: Shape,
     classes: int,
-    normalization: tuple[Sequence[float], Sequence[float]],
+    normalization: Normalization,
     seed: int = 0,
     download: bool = False,
 ) -> Classifier:
     """Backbone and head have separate random streams, so that all heads start from the same backbone."""
     with seeded(seed, "backbone"):
-        backbone = build_backbone(model, shape, download)
-    frozen = isinstance(model, TimmSettings) and model.frozen
-    if isinstance(model, TimmSettings):
-        timm_config: dict[str, Sequence[float]] = backbone.pretrained_cfg  # type: ignore[assignment]
-        normalization = timm_config["mean"], timm_config["std"]
-    classifier = Classifier(Normalize(*normalization), backbone.requires_grad_(not frozen), nn.Identity(), frozen)
+        backbone = model.build(shape, download).requires_grad_(not model.is_frozen)
+    normalize = Normalize(*model.normalization(backbone) or normalization)
+    classifier = Classifier(normalize, backbone, nn.Identity(), model.is_frozen)
     with seeded(seed, "head"), evaluating(classifier), torch.no_grad():
         width = _trial_pass(classifier, f"model={model.name}", shape)
-        classifier.head = build_head(head, width, classes).eval()
+        classifier.head = head.build(width, classes).eval()
         if (outputs := _trial_pass(classifier, f"head={head.name}", shape)) != classes:
             raise UserError(f"{model.name} with head={head.name} gives {outputs} outputs for {classes} classes.")
     return classifier.eval()
 
 
-def _trial_pass(classifier: Classifier, culprit: str, shape: tuple[int, int, int]) -> int:
+def _trial_pass(classifier: Classifier, culprit: str, shape: Shape) -> int:
     try:
         return int(classifier(torch.zeros(2, *shape)).shape[1])
     except (RuntimeError, AssertionError, TypeError, ValueError) as error:

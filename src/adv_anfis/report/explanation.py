@@ -4,18 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-import torch.nn.functional as F
 from matplotlib.ticker import MaxNLocator
-from torch import Tensor
+lazy import torch
+lazy import torch.nn.functional as F
+lazy from torch import Tensor
 
 from adv_anfis.report.drawing import Drawing, finish, panels, styled
 from adv_anfis.report.html import picture_uri, render
 from adv_anfis.report.table import MISSING, Table
 from adv_anfis.results.outcomes import format_eps
 from adv_anfis.results.records import RunRecord
-from adv_anfis.rules.cards import Card
-from adv_anfis.rules.under_attack import ALPHA_DIVISOR, STEPS, Decision, Effect
+lazy from adv_anfis.rules.cards import Card
+lazy from adv_anfis.rules.under_attack import ALPHA_DIVISOR, STEPS, Decision, Effect
 
 THUMBNAIL_SIDE = 96
 RULES_LISTED, MOST_RULE_TICKS = 6, 25

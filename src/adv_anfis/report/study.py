@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from adv_anfis.report.labels import title
-from adv_anfis.results.curves import area, median_radius, tightened
+from adv_anfis.results.curves import area, median_radius
+from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.outcomes import Outcome, per_class
 from adv_anfis.results.reading import Run, read_runs
 from adv_anfis.results.store import StoredOutcome
-from adv_anfis.results.worst_case import with_worst
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.variants import Flat, differences, flatten, joined, qualified
 
@@ -96,7 +96,7 @@ def _attack_settings(stored: StoredOutcome, prefix: str = "") -> Flat:
 
 def _worst_settings(units: list[StoredOutcome], eps: float) -> Flat:
     """The worst case of two attacks is not the worst case of three."""
-    counted = [unit for unit in units if unit.outcome.role == "standard" and eps in unit.outcome.eps]
+    counted = [unit for unit in units if unit.outcome.traits.role == "standard" and eps in unit.outcome.eps]
     values: dict[str, set[str]] = defaultdict(set)
     for unit in counted:
         values["of"].add(unit.outcome.attack)
@@ -108,8 +108,8 @@ def _worst_settings(units: list[StoredOutcome], eps: float) -> Flat:
 def _gain_over_pgd(outcome: Outcome, step: int, outcomes: list[Outcome]) -> float:
     """The share of all images that this attack breaks and PGD does not."""
     eps = outcome.eps[step]
-    pgd = [other.survived[other.eps.index(eps)] for other in outcomes if other.attack == "pgd" and eps in other.eps]
-    if not pgd or outcome.attack == "pgd" or outcome.role == "other":
+    pgd = [other.survived[other.eps.index(eps)] for other in outcomes if other.traits.is_baseline and eps in other.eps]
+    if not pgd or outcome.traits.is_baseline or outcome.traits.role == "other":
         return np.nan
     return float((np.all(pgd, axis=0) & ~outcome.survived[step]).mean())
 
@@ -127,9 +127,11 @@ def _rows_of_one_sample(run: Run, units: list[StoredOutcome]) -> Iterator[dict[s
         "clamp_accuracy": np.nan if first.clamp_accuracy is None else first.clamp_accuracy,
         "imbalanced": imbalanced,
     }
-    for position, outcome in enumerate(with_worst(outcomes) if is_pixel else outcomes):
+    for position, outcome in enumerate(
+        Evidence(outcomes, _curve(run, first.key.norm, first.key.images)).with_worst if is_pixel else outcomes
+    ):
         unit = units[position] if position < len(units) else None
-        for step, row in enumerate(outcome.rows()):
+        for step, row in enumerate(outcome.summary()):
             yield {
                 **shared,
                 **row,
@@ -159,15 +161,19 @@ def _samples(run: Run) -> dict[tuple[str, str, int], list[StoredOutcome]]:
     return dict(sorted(samples.items()))
 
 
-def _curve_rows(run: Run) -> Iterator[dict[str, Any]]:
+def _curve(run: Run, norm: str, images: int) -> Outcome | None:
     """The largest curve stands for the smaller ones, which it contains."""
+    curves = [curve for curve in run.curves if curve.record.key.norm == norm and curve.record.key.images <= images]
+    return max(curves, key=lambda each: (each.record.key.version, each.record.key.images)).outcome if curves else None
+
+
+def _curve_rows(run: Run) -> Iterator[dict[str, Any]]:
     for (protocol, norm, images), units in _samples(run).items():
-        curves = [curve for curve in run.curves if curve.record.key.norm == norm and curve.record.key.images <= images]
-        if protocol == "pixel" and curves:
-            curve = max(curves, key=lambda stored: (stored.record.key.version, stored.record.key.images))
-            radii, trusted = tightened(curve, units)
-            on_test = np.full(len(curve.attacked), np.nan, np.float32)
-            on_test[curve.attacked] = radii
+        if protocol == "pixel" and (curve := _curve(run, norm, images)):
+            evidence = Evidence([unit.outcome for unit in units], curve)
+            radii, trusted = evidence.radii, evidence.trusts_radii
+            on_test = np.full(run.record.data.sizes["test"], np.nan)
+            on_test[curve.rows] = radii
             largest = max(eps for unit in units for eps in unit.outcome.eps)
             values = run.path, norm, images, len(radii), on_test, trusted, largest, median_radius(radii)
             yield dict(zip(CURVE_COLUMNS, values, strict=True))

@@ -6,26 +6,29 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from adv_anfis.config.attacks import Role
+from adv_anfis.config.attacks import Traits
 
 Flags = NDArray[np.bool_]
 
 # What a validity check can find, in the words that users see.
 FINDINGS = {
-    "short_budget": "PGD could not reach its budget: steps × α < ε",
+    "short_budget": "the attack could not reach its budget: steps × α < ε",
     "zero_gradient": "the input gradient is zero",
     "non_finite_gradient": "the input gradient is not finite",
     "non_finite_logits": "the logits are not finite; such answers count as wrong",
-    "still_improving": "PGD was still improving at its last step",
-    "beaten_by_noise": "random noise breaks images that PGD did not",
-    "beaten_by_apgd": "the larger steps of APGD break images that PGD did not",
-    "beaten_by_square": "Square beats PGD",
-    "beaten_by_transfer": "a transferred attack beats PGD",
+    "still_improving": "it was still improving at its last step",
+    "beaten_by_noise": "random noise breaks images that it did not",
+    "beaten_by_apgd": "the larger steps of APGD break images that it did not",
+    "beaten_by_square": "Square beats it",
+    "beaten_by_transfer": "a transferred attack beats it",
     "unbounded_survivors": "images survive PGD at an unbounded ε",
+    "unchanged": "it returned every image unchanged",
+    "outside_ball": "its examples leave the ball and were cut back, as for an attack of another norm or ε",
     "randomized": "the outputs are random; images are judged by majority vote",
     "probabilities": "the outputs are probabilities, not logits",
 }
-GRADIENT_FAILURES = FINDINGS.keys() - {"short_budget", "non_finite_logits"}
+# These are about the model, and cast no doubt on the attack.
+NOTES = {"randomized", "non_finite_logits"}
 NORMALIZED_WARNING = (
     "protocol=normalized reproduces the paper's numbers and is not an L∞ robustness measurement: "
     "the attacks clamp normalised images to [0, 1], which alone costs accuracy."
@@ -37,18 +40,25 @@ class Outcome:
     """One attack over its sorted ε list."""
 
     attack: str
-    role: Role
+    traits: Traits
     eps: tuple[float, ...]
+    # The numbers of the attacked images in their data set, sorted
+    rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     clean: Flags
     # (ε, image): still classified correctly
     survived: Flags
     # For each ε, keys of FINDINGS
     findings: tuple[tuple[str, ...], ...]
-    # For the attack `curve`, each image's breaking radius: 0 if it was misclassified, infinite if never broken
-    radius: NDArray[np.float32] | None = None
+    # The smallest distance at which the judge saw each image broken meanwhile, by the attack or by a check on it
+    radius: NDArray[np.float64] | None = None
     # Rows, clean and adversarial images, and their ε and predicted labels, where they were asked for
     examples: dict[str, NDArray[np.generic]] = field(default_factory=dict)
+
+    @property
+    def can_be_masked(self) -> bool:
+        """Whether a masked gradient would make this outcome too good."""
+        return self.traits.uses_gradients and self.traits.role != "other" and not self.traits.closes
 
     def is_defined(self, step: int) -> bool:
         """An attack that got no usable gradient says nothing about the images that survived it."""
@@ -58,8 +68,11 @@ class Outcome:
         joined = (tuple(dict.fromkeys([*old, *new])) for old, new in zip(self.findings, extra, strict=True))
         return replace(self, findings=tuple(joined))
 
-    def smallest_breaking_eps(self) -> NDArray[np.float32]:
-        return np.asarray(np.where(self.survived, np.inf, np.array(self.eps)[:, None]).min(0), np.float32)
+    def smallest_breaking_eps(self) -> NDArray[np.float64]:
+        on_grid: NDArray[np.float64] = np.where(self.survived, np.inf, np.array(self.eps)[:, None]).min(
+            0, initial=np.inf
+        )
+        return on_grid if self.radius is None else np.minimum(on_grid, self.radius)
 
     def metrics(self, step: int) -> dict[str, float]:
         clean = float(self.clean.mean())
@@ -89,7 +102,7 @@ class Outcome:
             "weakest_class_accuracy": attacked[weakest] if defined else np.nan,
         }
 
-    def rows(self) -> list[dict[str, object]]:
+    def summary(self) -> list[dict[str, object]]:
         return [
             {
                 "attack": self.attack,
@@ -106,7 +119,7 @@ def verdict(findings: Sequence[str]) -> str:
     if not findings:
         return "ok"
     level = "undefined" if "non_finite_gradient" in findings else "unreliable"
-    if set(findings) <= {"randomized", "non_finite_logits"}:
+    if set(findings) <= NOTES:
         level = "note"
     return f"{level}: {'; '.join(FINDINGS[finding] for finding in findings)}"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from adv_anfis.results.records import RunRecord
+from adv_anfis.results.records import CURVE, ESCALATION, RunRecord
 from adv_anfis.results.store import RunFolder, StoredOutcome, read_outcome
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.hashing import digest
@@ -34,7 +34,8 @@ def _merged(units: list[StoredOutcome]) -> StoredOutcome:
     if units[0].record.key.protocol == "pixel":
         survived = np.logical_and.accumulate(survived)
     findings = tuple(unit.outcome.findings[step] for unit, step in ordered)
-    outcome = replace(units[0].outcome, eps=tuple(sorted(steps)), survived=survived, findings=findings)
+    radius = np.stack([unit.outcome.smallest_breaking_eps() for unit in units]).min(0)
+    outcome = replace(units[0].outcome, eps=tuple(sorted(steps)), survived=survived, findings=findings, radius=radius)
     return replace(units[0], outcome=outcome)
 
 
@@ -50,10 +51,10 @@ def _read_run(folder: RunFolder, results_dir: Path, problems: list[str]) -> Run:
         key = stored.record.key
         if stored.record.weights != run.record.weights:
             foreign += 1
-        elif key.name == "curve":
+        elif key.name == CURVE:
             run.curves.append(stored)
         else:
-            same_attack = {"eps": (), "examples": 0} | ({"attack": {}} if key.name == "escalation" else {})
+            same_attack = {"eps": (), "examples": 0} | ({"attack": {}} if key.name == ESCALATION else {})
             units[digest(key.model_copy(update=same_attack).identity())].append(stored)
     if foreign:
         problems.append(f"{run.path}: {foreign} outcomes belong to other weights than the run's, and are left out.")

@@ -1,20 +1,24 @@
 """What is stored about a trained model."""
 
 import platform
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from adv_anfis.config.attacks import Traits, declared_traits
 from adv_anfis.config.base import Schema
-from adv_anfis.config.models import BackboneSettings, HeadSettings
+from adv_anfis.config.parts import AnyBackbone, AnyHead
 from adv_anfis.config.training import TrainSettings
 
-FORMAT = 1
+FORMAT = 2
 # Raise it when a change to the code alters the weights that the same settings give.
 RECIPE_VERSION = 1
-# Likewise for the outcomes of attacks.
-ATTACK_VERSION = 1
+# Likewise for breaking radii. Each attack has its version among its traits.
+CURVE_VERSION = 1
+# The names of the two steps that follow the attacks
+ESCALATION, CURVE = "escalation", "curve"
 # A head that uses fewer rules than this, or that keeps its answers without them, is a linear head in disguise.
 FEWEST_RULES, MOST_AGREEMENT = 1.5, 0.999
 
@@ -34,8 +38,8 @@ class RunKey(Schema):
     """Everything that affects a run's weights."""
 
     dataset: DataKey
-    model: BackboneSettings
-    head: HeadSettings
+    model: AnyBackbone
+    head: AnyHead
     train: TrainSettings | None
     seed: int
     version: int
@@ -111,3 +115,15 @@ class EvaluationKey(Schema):
     examples: int = 0
     # The run that a transferred attack was made on
     source: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        if self.name == CURVE:
+            return Traits("extra", version=self.version)
+        declared = declared_traits({"kind": "strong"} if self.name == ESCALATION else self.attack)
+        if declared is None:
+            raise ValueError(f"There is no attack of the kind {self.attack.get('kind')}.")
+        role = "extra" if self.name == ESCALATION else declared.role
+        # An earlier form of the closing search is not the one that other runs got.
+        closes = declared.closes and self.version == declared.version
+        return replace(declared, role=role, closes=closes, version=self.version)

@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from adv_anfis.config.attacks import Role
 from adv_anfis.results.outcomes import Outcome
 from adv_anfis.results.records import FORMAT, Environment, EvaluationKey, Record, RuleUse, RunKey, RunRecord
 from adv_anfis.support.errors import UserError
@@ -35,7 +33,6 @@ class OutcomeRecord(Record):
     format: int = FORMAT
     key: EvaluationKey
     weights: str
-    role: Role
     findings: tuple[tuple[str, ...], ...]
     rules: RuleUse | None
     clamp_accuracy: float | None
@@ -47,8 +44,6 @@ class OutcomeRecord(Record):
 class StoredOutcome:
     record: OutcomeRecord
     outcome: Outcome
-    # Which of the test images were attacked
-    attacked: NDArray[np.bool_]
 
 
 def slug(name: str) -> str:
@@ -120,11 +115,11 @@ class RunFolder:
         write_file(self.weights_path(weights), content)
         return weights
 
-    def write_outcome(self, stored: StoredOutcome) -> None:
+    def write_outcome(self, stored: StoredOutcome, test_images: int) -> None:
         outcome = stored.outcome
         arrays: dict[str, Any] = {
             "record": np.frombuffer(stored.record.model_dump_json().encode(), np.uint8),
-            "attacked": stored.attacked,
+            "attacked": np.isin(np.arange(test_images), outcome.rows),
             "labels": outcome.labels.astype(np.uint16),
             "clean": outcome.clean,
             "survived": outcome.survived,
@@ -141,8 +136,9 @@ def read_outcome(path: Path) -> StoredOutcome:
         record = OutcomeRecord.model_validate(_parse(arrays["record"].tobytes(), path))
         outcome = Outcome(
             attack=record.key.name,
-            role=record.role,
+            traits=record.key.traits,
             eps=record.key.eps,
+            rows=np.flatnonzero(arrays["attacked"]),
             labels=arrays["labels"].astype(np.int64),
             clean=arrays["clean"],
             survived=arrays["survived"],
@@ -154,7 +150,7 @@ def read_outcome(path: Path) -> StoredOutcome:
                 if name.startswith(EXAMPLE_PREFIX)
             },
         )
-        return StoredOutcome(record, outcome, arrays["attacked"])
+        return StoredOutcome(record, outcome)
     except NewerFormatError:
         raise
     except (*UNREADABLE, RuntimeError) as error:

@@ -2,19 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from scipy.stats import mannwhitneyu
 from torch import Tensor
 
 from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
-from adv_anfis.attacks.base import Ball
-from adv_anfis.attacks.pgd import Pgd
-from adv_anfis.attacks.rule_goals import KeepFiring
+from adv_anfis.accelerate.network import Network
+from adv_anfis.attacks.searches.base import Ball, Candidates
+from adv_anfis.attacks.searches.descent import Descent
+from adv_anfis.attacks.searches.rule_goals import KeepFiring
 from adv_anfis.data.tensors import Images
-from adv_anfis.evaluation.target import Target, Verdict, batch_size
-from adv_anfis.models.scopes import seeded
+from adv_anfis.evaluation.judge import Judge, Verdict
+from adv_anfis.evaluation.target import Target, batch_size
 from adv_anfis.rules.view import View, head_of
 
 STEPS, ALPHA_DIVISOR = 40, 10
@@ -22,20 +22,21 @@ STEPS, ALPHA_DIVISOR = 40, 10
 
 def attack(target: Target, images: Images, ball: Ball, goal: Goal = MISCLASSIFY) -> Verdict:
     """PGD that uses its whole budget, so that what it does to the rules can be told by ε."""
-    search, verdicts = Pgd(STEPS, ALPHA_DIVISOR, goal=goal, exhaustive=True), []
-
-    def attempt(number: int, batch: Images) -> Verdict:
-        pixels = batch.pixels()
-        network = target.copies.fast if goal is MISCLASSIFY else target.copies.exact
-        with seeded(target.seed, "explain", ball.eps, number) as seed:
-            found = search(network, pixels, network.annotate(goal, pixels, batch.labels), ball, seed)
-        return target.judge(found.images, pixels, batch.labels, ball, MISCLASSIFY)
-
-    for number, batch in enumerate(images.batches(batch_size(images, 0.5))):
-        verdicts.append(target.chunks.retrying(partial(attempt, number, batch)))
-    return Verdict(
-        *(torch.cat([getattr(each, name) for each in verdicts]) for name in ("examples", "broken", "margin"))
+    descent, judge = (
+        Descent(STEPS, ALPHA_DIVISOR, goal=goal, exhaustive=True),
+        Judge(target.copies.original, images, target.seed),
     )
+
+    def search(network: Network, pixels: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
+        return descent(network, pixels, network.annotate(goal, pixels, labels), ball, seed)
+
+    network = target.chunks.retrying(lambda: target.copies.fast if goal is MISCLASSIFY else target.copies.exact)
+    batches = torch.arange(len(images), device=images.device).split(batch_size(images, 0.5))
+    verdicts = [judge.attempt(search, network, rows, ball, "explain", ball.eps, n) for n, rows in enumerate(batches)]
+    examples, broken, margin = (
+        torch.cat([getattr(each, name) for each in verdicts]) for name in ("examples", "broken", "margin")
+    )
+    return Verdict(examples, broken, margin, Candidates(examples))
 
 
 def detection_auroc(clean: Tensor, adversarial: Tensor) -> float:

@@ -8,7 +8,7 @@ from torch import Tensor
 from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.results.records import RuleUse
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from adv_anfis.evaluation.target import Target
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 
 
 def head_of(target: Target) -> FuzzyHead:

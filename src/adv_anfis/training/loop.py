@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from adv_anfis.accelerate.replay import Replayed
-from adv_anfis.config.models import HeadSettings
+from adv_anfis.config.parts import Head
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
@@ -33,7 +33,7 @@ STEPS_BETWEEN_CHECKS = 64
 @dataclass(frozen=True)
 class TrainingJob:
     recipe: TrainSettings
-    head: HeadSettings
+    head: Head
     adversary: AdversarySettings | None
     classes: int
     seed: int

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from adv_anfis.accelerate.devices import fast_dtype
 from adv_anfis.accelerate.winograd import Winograd
-from adv_anfis.config.models import AnfisSettings, HeadSettings
+from adv_anfis.config.parts import Head
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.models.classifier import Classifier
-from adv_anfis.models.heads import FuzzyHead
-from adv_anfis.training.regularizers import divergence, penalties
+from adv_anfis.models.fuzzy import FuzzyHead
+from adv_anfis.models.heads.anfis import Anfis
+from adv_anfis.models.regularizers import divergence
 
 
 def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:
@@ -55,11 +56,11 @@ def training_loss(
     pixels: Tensor,
     labels: Tensor,
     recipe: TrainSettings,
-    head: HeadSettings,
+    head: Head,
     adversary: AdversarySettings | None,
 ) -> tuple[Tensor, Tensor]:
     """The loss, and the logits that its cross-entropy was taken on."""
-    agreement = head.agreement if isinstance(head, AnfisSettings) else 0.0
+    agreement = head.agreement if isinstance(head, Anfis) else 0.0
     if adversary is not None:
         attacked = perturb(network, pixels, labels, adversary.eps, adversary.steps, recipe.loss == "trades")
         pixels, counterpart = (attacked, pixels) if recipe.loss == "adversarial" else (pixels, attacked)
@@ -69,6 +70,5 @@ def training_loss(
         other_logits, other_firing = network.logits_and_firing(counterpart)
         terms.append((adversary.beta or 0) * divergence(logits, other_logits))
         terms.append(agreement * divergence(log_firing, other_firing))
-    if isinstance(head, AnfisSettings) and isinstance(network.model.head, FuzzyHead):
-        terms += penalties(head, network.model.head.premises, log_firing)
+    terms += head.penalties(network.model.head, log_firing)
     return torch.stack(terms).sum(), logits

@@ -12,7 +12,7 @@ from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.data.cache import write_rows
 from adv_anfis.data.tensors import Images
 from adv_anfis.models.classifier import Classifier
-from adv_anfis.models.heads import FuzzyHead
+from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.scopes import seeded
 from adv_anfis.support.files import locked
 from adv_anfis.support.hashing import digest

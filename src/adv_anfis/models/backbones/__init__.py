@@ -1,0 +1,1 @@
+"""Networks from normalised images to features: one module for each `kind` of conf/model."""

@@ -1,0 +1,21 @@
+"""torchvision's ResNet18."""
+
+from typing import Literal
+
+lazy from torch import nn
+lazy from torchvision.models import resnet18
+
+from adv_anfis.config.parts import SMALL_SIDE, Backbone, Shape
+
+
+class ResNet18(Backbone):
+    kind: Literal["resnet18"]
+
+    def build(self, shape: Shape, download: bool) -> nn.Module:
+        network: nn.Module = resnet18()
+        if shape[1] * shape[2] <= SMALL_SIDE**2:
+            network.conv1, network.maxpool = nn.Conv2d(shape[0], 64, 3, padding=1, bias=False), nn.Identity()
+        else:
+            network.conv1 = nn.Conv2d(shape[0], 64, 7, stride=2, padding=3, bias=False)
+        network.fc = nn.Identity()
+        return network

@@ -1,0 +1,1 @@
+"""Networks from features to logits: one module for each `kind` of conf/head."""

@@ -80,7 +80,7 @@ def store_made_up_run(results_dir, settings, accuracy=0.9, radius=0.1, images=20
     data = DataKey(name=settings.dataset.name, fingerprint="0")
     parts = {"model": settings.model, "head": settings.head, "train": settings.train}
     key = RunKey(dataset=data, **parts, seed=settings.seed, version=1, sources={})
-    folder, environment = RunFolder.of(results_dir, key), Environment(device="none", versions={})
+    folder, environment = RunFolder.of(results_dir, key, (1, 16, 16)), Environment(device="none", versions={})
     rules = RuleUse(effective_rules=15, frozen_accuracy=0.5, frozen_agreement=0.5) if "anfis" in key.head.name else None
     sizes = {"test": images}
     folder.write_record(

@@ -5,6 +5,8 @@ defaults:
 
 name: anfis_plain
 normalize_premises: false
+variance_floor: 0.0
 centre_spread: 1.0
 width: 1.0
 balance: 0.0
+sharpness: 0.0

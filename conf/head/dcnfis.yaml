@@ -1,3 +1,4 @@
 # One rule per class.
 kind: dcnfis
 name: dcnfis
+variance_floor: 1.0  # as in anfis

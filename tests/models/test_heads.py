@@ -3,11 +3,12 @@ import math
 
 import pytest
 import torch
+import torchvision
 from helpers import settings_for
 
 from adv_anfis.accelerate.flat_head import flattened
 from adv_anfis.models.classifier import build_classifier
-from adv_anfis.models.regularizers import crowding, divergence, imbalance, narrowness
+from adv_anfis.models.regularizers import crowding, divergence, imbalance, narrowness, vagueness
 from adv_anfis.training.losses import MixedPrecision
 
 (DEFAULT,) = settings_for("head=anfis")
@@ -33,8 +34,9 @@ def worn_in(head, features):
 
 def textbook_firing(head, vector, membership="gaussian", t_norm="product"):
     norm = head.premises.normalize
+    floor = float(norm.running_var.mean())
     inputs = [
-        (x - mean) / math.sqrt(variance + norm.eps)
+        (x - mean) * math.sqrt(2 / (variance + floor + 1e-5))
         for x, mean, variance in zip(vector, norm.running_mean.tolist(), norm.running_var.tolist(), strict=True)
     ]
     strengths = [
@@ -72,6 +74,31 @@ def test_dcnfis_adds_each_class_rules_log_firing_to_its_consequent():
     assert head(features)[0].tolist() == pytest.approx([math.log(w) + f for w, f in pairs], abs=1e-4)
     contributions = head.contributions(head.premises(features), head.consequents(features))
     assert torch.allclose(contributions.sum(1), head(features))
+
+
+@pytest.mark.parametrize("name", ["anfis", "dcnfis"])
+def test_a_dead_feature_is_not_amplified_unless_the_floor_is_off(name):
+    features = torch.randn(256, 8) * (torch.arange(8) > 0)
+    woken = {}
+    for settings in settings_for(f"head={name}", "head.variance_floor=0,1"):
+        norm = settings.head.build(8, 3).premises.normalize
+        norm.momentum = 1
+        in_training = norm(features)
+        assert torch.allclose(norm.eval()(features), in_training, rtol=0.01, atol=1e-5)
+        woken[settings.head.variance_floor] = float(norm(features + 1)[0, 0])
+    assert woken[0] == pytest.approx(1e-5**-0.5)
+    assert woken[1] == pytest.approx(math.sqrt(2 / features.var(0).mean()), rel=1e-3)
+
+
+def test_resnet18_is_torchvisions_own_unless_its_stem_is_small():
+    standard, small = (
+        settings.model.build((3, 32, 32), False)
+        for settings in settings_for("model=resnet18", "model.stem=standard,small")
+    )
+    theirs = torchvision.models.resnet18()
+    theirs.fc = torch.nn.Identity()
+    assert str(settings_for("model=resnet18")[0].model.build((3, 32, 32), False)) == str(standard) == str(theirs)
+    assert (small.conv1.kernel_size, type(small.maxpool)) == ((3, 3), torch.nn.Identity)
 
 
 def test_one_rule_is_a_linear_head():
@@ -133,6 +160,7 @@ def test_regularisers_have_their_closed_forms():
     one_winner = torch.tensor([[99.0, 0, 0, 0]]).expand(8, 4)
     assert float(imbalance(one_winner)) == pytest.approx(math.log(4))
     assert float(imbalance(99 * torch.eye(4))) == pytest.approx(0, abs=1e-6)
+    assert float(vagueness(torch.cat([one_winner, torch.zeros(8, 4)]))) == pytest.approx(math.log(4) / 2)
     assert float(crowding(torch.ones(3, 5))) == pytest.approx(1)
     assert float(crowding(torch.tensor([[0.0, 0], [1, 1]]))) == pytest.approx(math.exp(-1))
     assert float(divergence(one_winner, torch.zeros(8, 4))) == pytest.approx(math.log(4))

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -5,7 +7,7 @@ from helpers import sample_images, survived
 
 import adv_anfis
 from adv_anfis.data.tensors import Images
-from adv_anfis.results.records import Epoch
+from adv_anfis.results.records import Epoch, RuleUse
 from adv_anfis.rules.use import assess
 from adv_anfis.training.augment import augment
 from adv_anfis.training.health import collapse_warnings, overfitting_warnings
@@ -24,7 +26,18 @@ def test_a_linear_head_in_disguise_is_called_so(command):
     assert "collapsed to a linear one" in command.run("head.rules=1")
     row = command.rows.iloc[0]
     assert row["effective_rules"] == pytest.approx(1)
+    assert (row["rules_per_image"], row["frozen_changes"]) == (1, 0)
     assert row["frozen_accuracy"] == row["clean_accuracy"]
+
+
+def test_firing_all_rules_alike_is_a_collapse_too(trained):
+    model = copy.deepcopy(trained["anfis"])
+    model.head.premises.log_widths.data += 2.5
+    rules = assess(model, Images.of(*sample_images(200), torch.device("cpu"))).rules
+    assert rules.rules_per_image > 19
+    assert rules.collapsed
+    assert RuleUse(effective_rules=20, rules_per_image=17.9, frozen_accuracy=0.78, frozen_agreement=0.994).collapsed
+    assert not RuleUse(effective_rules=20, rules_per_image=13.4, frozen_accuracy=0.6, frozen_agreement=0.72).collapsed
 
 
 def test_heads_see_the_same_batches_and_never_a_test_image(command, monkeypatch):

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from adv_anfis.accelerate.graph import Opaque
 from adv_anfis.models.fuzzy import FuzzyHead
+from adv_anfis.models.premises import FlooredNorm
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
@@ -17,10 +18,9 @@ class _FlatHead(nn.Module):
     def __init__(self, head: FuzzyHead) -> None:
         super().__init__()
         squares, linear, constant = (part.double() for part in head.premises.quadratic_form())
-        if isinstance(norm := head.premises.normalize, nn.BatchNorm1d):
-            assert norm.running_mean is not None
-            assert norm.running_var is not None
-            scale = (norm.running_var.double() + norm.eps).rsqrt()
+        if isinstance(norm := head.premises.normalize, FlooredNorm):
+            variance = norm.running_var.double()
+            scale = (variance + norm.eps).rsqrt() * norm.damping(variance)
             shift = -norm.running_mean.double() * scale
             constant = constant + squares @ shift.square() + linear @ shift
             squares, linear = squares * scale.square(), (linear + 2 * squares * shift) * scale

@@ -1,7 +1,7 @@
 """What the settings of every backbone and head provide. The choices are the modules of models/backbones and heads."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, SerializeAsAny
 lazy from torch import Tensor, nn
@@ -28,6 +28,18 @@ class Backbone(Part):
     def build(self, shape: Shape, download: bool) -> nn.Module:
         """From normalised images to features of any shape."""
         raise NotImplementedError
+
+    def implied(self, shape: Shape) -> dict[str, Any]:
+        """The values of settings that a run may leave out, where they follow from its images."""
+        return {}
+
+    def explicit(self, shape: Shape) -> Self:
+        return self.model_copy(update={key: getattr(self, key) or value for key, value in self.implied(shape).items()})
+
+    def implicit(self, shape: Shape) -> Self:
+        """As a run's folder is named after it, whether those values were given or not."""
+        same = [key for key, value in self.implied(shape).items() if getattr(self, key) == value]
+        return self.model_copy(update=dict.fromkeys(same))
 
     @property
     def is_frozen(self) -> bool:

@@ -54,7 +54,7 @@ class Cell:
 
     @cached_property
     def folder(self) -> RunFolder:
-        return RunFolder.of(self.settings.results_dir, self.run)
+        return RunFolder.of(self.settings.results_dir, self.run, self.data.shape)
 
     @cached_property
     def request(self) -> Request:

@@ -34,7 +34,11 @@ def _table(outcomes: Sequence[Outcome], checked: bool) -> list[str]:
 def _model_lines(record: RunRecord) -> list[str]:
     lines = [f"Test accuracy {record.test_accuracy:.1%} on {record.data.sizes['test']:,} images."]
     if rules := record.test_rules:
-        lines[0] += f" {rules.effective_rules:.1f} effective rules; {rules.frozen_accuracy:.1%} with firing frozen."
+        each = f", {rules.rules_per_image:.1f} for each image" if rules.rules_per_image else ""
+        lines.append(
+            f"{rules.effective_rules:.1f} effective rules{each}; freezing the firing changes "
+            f"{rules.frozen_changes:.1%} of the answers and leaves {rules.frozen_accuracy:.1%} correct."
+        )
         if rules.collapsed:
             lines.append("The head has collapsed to a linear one: its rules make no difference.")
     return [*lines, *record.warnings, *record.data.notes]

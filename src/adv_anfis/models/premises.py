@@ -27,6 +27,32 @@ def starting_width(t_norm: str, features: int) -> float:
     return math.sqrt(features) / 8 if t_norm == "product" else 1.0
 
 
+class FlooredNorm(nn.BatchNorm1d):
+    """z = (f − mean) · √((1 + floor) / (variance + floor · the mean variance of all features)).
+
+    Plain batch norm divides a feature that is nearly always 0 by almost nothing, and so lets an attacker who wakes it
+    move the firing at will.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, features: int, floor: float) -> None:
+        super().__init__(features, affine=False)
+        self.floor = floor
+
+    def damping(self, variance: Tensor) -> Tensor:
+        """The factor on plain batch norm's output."""
+        return ((1 + self.floor) * (variance + self.eps) / (variance + self.floor * variance.mean() + self.eps)).sqrt()
+
+    def forward(self, features: Tensor) -> Tensor:
+        standardized: Tensor = super().forward(features)
+        if not self.floor:
+            return standardized
+        variance = (features - features.mean(0)).square().mean(0) if self.training else self.running_var
+        return standardized * self.damping(variance)
+
+
 class Premises(nn.Module):
     def __init__(
         self,
@@ -36,13 +62,14 @@ class Premises(nn.Module):
         membership: str = "gaussian",
         t_norm: str = "product",
         normalize: bool = True,
+        variance_floor: float = 1.0,
         centre_spread: float = 0.1,
         width: float | None = None,
     ) -> None:
         super().__init__()
         self.membership, self.t_norm = membership, t_norm
         self.starting_log_width = math.log(width or starting_width(t_norm, features))
-        self.normalize = nn.BatchNorm1d(features, affine=False) if normalize else nn.Identity()
+        self.normalize = FlooredNorm(features, variance_floor) if normalize else nn.Identity()
         self.centres = nn.Parameter(torch.randn(rules, features) * centre_spread)
         self.log_widths = nn.Parameter(torch.full((rules, features), self.starting_log_width))
 

@@ -13,6 +13,12 @@ def imbalance(log_firing: Tensor) -> Tensor:
     return (log_usage.exp() * log_usage).sum() + math.log(rules)
 
 
+def vagueness(log_firing: Tensor) -> Tensor:
+    """The mean entropy of each image's firing. With `imbalance`, it is what the rules do not tell about the image."""
+    log_shares = log_firing.log_softmax(1)
+    return -(log_shares.exp() * log_shares).sum(1).mean()
+
+
 def crowding(centres: Tensor) -> Tensor:
     """The mean closeness of two rules: 1 if their centres coincide, 0 if they are far apart."""
     rules, features = centres.shape

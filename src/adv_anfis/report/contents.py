@@ -17,6 +17,7 @@ RESULT_COLUMNS = [
     *("adversarial_accuracy", "robustness_ratio", "attack_success_rate", "verdict", "effective_rules"),
     *("frozen_accuracy", "clamp_accuracy", "test_accuracy", "gain_over_pgd", "balanced_clean_accuracy"),
     *("balanced_adversarial_accuracy", "weakest_class", "weakest_class_accuracy", "train", "norm", "source", "variant"),
+    *("rules_per_image", "frozen_changes"),
 ]
 CURVE_COLUMNS = [
     *("run", "dataset", "model", "head", "seed", "norm", "curve_images", "median_radius", "curve_area", "largest_eps"),

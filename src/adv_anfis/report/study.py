@@ -23,6 +23,7 @@ PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps")
 ROW_COLUMNS = [
     *("run", "protocol", "norm", "attack", "source", "eps", "images", "clean_accuracy", "adversarial_accuracy"),
     *("robustness_ratio", "attack_success_rate", "verdict", "gain_over_pgd", "effective_rules", "frozen_accuracy"),
+    *("rules_per_image", "frozen_changes"),
     *("clamp_accuracy", "balanced_clean_accuracy", "balanced_adversarial_accuracy", "weakest_class"),
     *("weakest_class_accuracy", "imbalanced", "per_class", "attack_settings"),
 ]
@@ -122,8 +123,10 @@ def _rows_of_one_sample(run: Run, units: list[StoredOutcome]) -> Iterator[dict[s
         "run": run.path,
         "protocol": first.key.protocol,
         "norm": first.key.norm,
-        "effective_rules": first.rules.effective_rules if first.rules else np.nan,
-        "frozen_accuracy": first.rules.frozen_accuracy if first.rules else np.nan,
+        **{
+            name: getattr(first.rules, name, np.nan)
+            for name in ("effective_rules", "frozen_accuracy", "rules_per_image", "frozen_changes")
+        },
         "clamp_accuracy": np.nan if first.clamp_accuracy is None else first.clamp_accuracy,
         "imbalanced": imbalanced,
     }

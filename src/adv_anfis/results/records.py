@@ -21,6 +21,8 @@ CURVE_VERSION = 1
 ESCALATION, CURVE = "escalation", "curve"
 # A head that uses fewer rules than this, or that keeps its answers without them, is a linear head in disguise.
 FEWEST_RULES, MOST_AGREEMENT = 1.5, 0.999
+# So is one in which each image fires this share of the rules alike, and fewer answers than this depend on the firing.
+NEARLY_ALL_RULES, FEW_CHANGES = 0.8, 0.03
 
 
 class Record(BaseModel):
@@ -80,10 +82,18 @@ class RuleUse(Record):
     effective_rules: float
     frozen_accuracy: float
     frozen_agreement: float
+    # The mean over images of the exponential of the entropy of their own firing; format 1 did not store it
+    rules_per_image: float | None = None
+
+    @property
+    def frozen_changes(self) -> float:
+        return 1 - self.frozen_agreement
 
     @property
     def collapsed(self) -> bool:
-        return self.effective_rules < FEWEST_RULES or self.frozen_agreement > MOST_AGREEMENT
+        is_uniform = (self.rules_per_image or 0) > NEARLY_ALL_RULES * self.effective_rules
+        is_idle = self.frozen_agreement > MOST_AGREEMENT or (is_uniform and self.frozen_changes < FEW_CHANGES)
+        return self.effective_rules < FEWEST_RULES or is_idle
 
 
 class RunRecord(Record):

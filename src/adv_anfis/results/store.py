@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adv_anfis.config.parts import Shape
 from adv_anfis.results.outcomes import Outcome
 from adv_anfis.results.records import FORMAT, Environment, EvaluationKey, Record, RuleUse, RunKey, RunRecord
 from adv_anfis.support.errors import UserError
@@ -67,8 +68,9 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def of(cls, results_dir: Path, run: RunKey) -> RunFolder:
-        name = f"seed{run.seed}-{digest(run.identity())[:8]}"
+    def of(cls, results_dir: Path, run: RunKey, shape: Shape) -> RunFolder:
+        identity = run.model_copy(update={"model": run.model.implicit(shape)}).identity()
+        name = f"seed{run.seed}-{digest(identity)[:8]}"
         return cls(results_dir / slug(run.dataset.name) / slug(f"{run.model.name}-{run.head.name}") / name)
 
     @classmethod
@@ -97,7 +99,9 @@ class RunFolder:
         if not self.record_path.is_file():
             raise UserError(f"{self.path} is not a finished run: it has no run.json.")
         try:
-            return RunRecord.model_validate(_parse(self.record_path.read_bytes(), self.record_path))
+            record = RunRecord.model_validate(_parse(self.record_path.read_bytes(), self.record_path))
+            run = record.run.model_copy(update={"model": record.run.model.explicit(record.data.shape)})
+            return record.model_copy(update={"run": run})
         except NewerFormatError:
             raise
         except UNREADABLE as error:

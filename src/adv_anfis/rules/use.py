@@ -38,9 +38,10 @@ def _assess(model: Classifier, images: Images, size: int) -> Assessment:
         features = model.features(batch.pixels())
         log_firing, outputs = head.premises(features), head.consequents(features)
         answers.append(head.combine(log_firing, outputs).argmax(1))
-        firings.append(log_firing.softmax(1).sum(0))
+        firings.append(log_firing.softmax(1))
         kept.append(outputs if keeps_outputs else features)
-    predictions, usage = torch.cat(answers), torch.stack(firings).sum(0) / len(images)
+    predictions, firing = torch.cat(answers), torch.cat(firings)
+    usage = firing.mean(0)
     accuracy, log_usage = _share(predictions == images.labels), usage.clamp(min=1e-30).log()[None]
     frozen = torch.cat(
         [head.combine(log_usage, part if keeps_outputs else head.consequents(part)).argmax(1) for part in kept]
@@ -49,6 +50,7 @@ def _assess(model: Classifier, images: Images, size: int) -> Assessment:
         effective_rules=float(torch.special.entr(usage).sum().exp()),
         frozen_accuracy=_share(frozen == images.labels),
         frozen_agreement=_share(frozen == predictions),
+        rules_per_image=float(torch.special.entr(firing).sum(1).exp().mean()),
     )
     return Assessment(predictions, accuracy, rules)
 

@@ -8,7 +8,7 @@ from adv_anfis.config.base import Positive, Weight
 from adv_anfis.config.parts import Head, Rules
 lazy from adv_anfis.models.fuzzy import FuzzyHead
 lazy from adv_anfis.models.premises import Premises
-lazy from adv_anfis.models.regularizers import crowding, imbalance, narrowness
+lazy from adv_anfis.models.regularizers import crowding, imbalance, narrowness, vagueness
 
 
 class Anfis(Head):
@@ -27,6 +27,8 @@ class Anfis(Head):
     separation: Weight
     width_floor: Weight
     agreement: Weight
+    variance_floor: Weight = 0.0
+    sharpness: Weight = 0.0
 
     def build(self, features: int, classes: int) -> nn.Module:
         premises = Premises(
@@ -35,6 +37,7 @@ class Anfis(Head):
             membership=self.membership,
             t_norm=self.t_norm,
             normalize=self.normalize_premises,
+            variance_floor=self.variance_floor,
             centre_spread=self.centre_spread,
             width=self.width,
         )
@@ -44,6 +47,7 @@ class Anfis(Head):
         assert isinstance(head, FuzzyHead)
         terms = (
             (self.balance, imbalance, log_firing),
+            (self.sharpness, vagueness, log_firing),
             (self.separation, crowding, head.premises.centres),
             (self.width_floor, narrowness, head.premises.log_widths - head.premises.starting_log_width),
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from adv_anfis.config.attacks import Traits
 from adv_anfis.results.curves import Radii
-from adv_anfis.results.outcomes import NOTES, Flags, Outcome
+from adv_anfis.results.outcomes import NOTES, PARTIAL, Flags, Outcome
 from adv_anfis.results.records import CURVE
 
 # Radii are not to be trusted if this share of them is missing, or is undercut by an attack at a fixed ε.
@@ -86,7 +86,7 @@ class Evidence:
         if not self._counted:
             return None
         radii = sorted({eps for outcome in self._counted for eps in outcome.eps})
-        survived = Breaks.of(self._sample, self._counted).eps > np.array(radii)[:, None]
+        survived = self.breaks.eps > np.array(radii)[:, None]
         findings = tuple(self._findings(eps, standing) for eps, standing in zip(radii, survived, strict=True))
         fields = {"attack": "worst", "traits": Traits(), "radius": self.breaks.eps, "examples": {}}
         return replace(self._counted[0], eps=tuple(radii), survived=survived, findings=findings, **fields)  # type: ignore[arg-type]
@@ -96,9 +96,10 @@ class Evidence:
         found = dict.fromkeys(finding for outcome, step in here for finding in outcome.findings[step])
         if any(outcome.is_defined(step) for outcome, step in here):
             found.pop("non_finite_gradient", None)
-        if not standing.any() or any(outcome.traits.closes for outcome, _ in here):
+        is_closed = any(outcome.traits.closes for outcome, _ in here)
+        if is_closed or not standing.any():
             found = {finding: None for finding in found if finding in NOTES}
-        return tuple(found)
+        return (*[PARTIAL] * (not is_closed), *found)
 
     @property
     def with_worst(self) -> list[Outcome]:

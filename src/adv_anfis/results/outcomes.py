@@ -10,8 +10,11 @@ from adv_anfis.config.attacks import Traits
 
 Flags = NDArray[np.bool_]
 
+# Marks a `worst` that must not be compared with a complete one
+PARTIAL = "partial"
 # What a validity check can find, in the words that users see.
 FINDINGS = {
+    PARTIAL: "the closing search has not run",
     "short_budget": "the attack could not reach its budget: steps × α < ε",
     "zero_gradient": "the input gradient is zero",
     "non_finite_gradient": "the input gradient is not finite",
@@ -121,6 +124,8 @@ def verdict(findings: Sequence[str]) -> str:
     level = "undefined" if "non_finite_gradient" in findings else "unreliable"
     if set(findings) <= NOTES:
         level = "note"
+    if PARTIAL in findings:
+        level = PARTIAL
     return f"{level}: {'; '.join(FINDINGS[finding] for finding in findings)}"
 
 

@@ -13,7 +13,7 @@ lazy from adv_anfis.accelerate.network import Network
 lazy from adv_anfis.attacks.searches.base import Ball, Candidates
 
 
-class OwnAttack(Own, Attack):
+class OwnAttack(Attack, Own):
     traits = Traits(version=2)
 
     def key(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from adv_anfis.config.own import Own
 from adv_anfis.config.parts import Backbone, Shape
 
 
-class OwnBackbone(Own, Backbone):
+class OwnBackbone(Backbone, Own):
     replayable = False
 
     def build(self, shape: Shape, download: bool) -> nn.Module:

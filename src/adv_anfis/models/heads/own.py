@@ -6,7 +6,7 @@ from adv_anfis.config.own import Own
 from adv_anfis.config.parts import Head
 
 
-class OwnHead(Own, Head):
+class OwnHead(Head, Own):
     replayable = False
 
     def build(self, features: int, classes: int) -> nn.Module:

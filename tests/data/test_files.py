@@ -417,7 +417,8 @@ def test_spellings_of_a_number_are_one_class_and_one_patient(table):
     assert (data.classes, data.fingerprint) == (("0", "1", "2"), table(numbers).fingerprint)
 
 
-def test_images_that_a_csv_does_not_list_are_counted(table):
+def test_a_mistyped_label_and_images_that_a_csv_does_not_list_are_noted(table):
+    assert "such as 'eeb', have a single image" in " ".join(table(TABLE.replace("bee", "eeb", 1)).notes)
     assert table(TABLE.replace("images/00.png,ant,p0\n", "")).notes[0].startswith("1 files below")
 
 
@@ -436,7 +437,7 @@ def test_a_patient_stays_in_one_split(table):
         (TABLE.replace("04.png,bee", "04.png,Bee"), "line 6: the label 'Bee'"),
         (TABLE.replace("04.png,bee", "04.png,bee."), "'bee.' is also written 'bee'"),
         (TABLE + "images/00.png,cat,p0", "listed twice"),
-        (TABLE.replace("01.png,bee", "01.png,#N/A"), "line 3: the label is empty"),
+        (TABLE.replace("01.png,bee", "01.png,#DIV/0!"), "line 3: the label is empty"),
         (TABLE.replace("01.png,bee", "01.png,bee,wasp"), "line 3 has more cells"),
         (TABLE + "00,cat,p0", "listed twice"),
         (TABLE.replace("patient", "class"), "dataset.label_column"),

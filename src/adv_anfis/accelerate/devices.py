@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 
@@ -36,13 +37,20 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 @contextmanager
 def running_on(device: torch.device) -> Iterator[None]:
     """Make float32 mean float32 (no TF32), with kernels that give the same answer every time."""
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
+    # PyTorch has two sets of switches, whose public getters raise once a caller has mixed them.
+    backends: Any = torch.backends
+    precision, dtype = backends._get_fp32_precision_state(), torch.get_default_dtype()
     try:
+        torch.set_default_dtype(torch.float32)
+        full = {key: "ieee" for key in precision if "." in key}
+        backends._set_fp32_precision_state(full | {"float32_matmul_precision": "highest", "cudnn_allow_tf32": False})
         with (
             torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
-            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
+            backends.cudnn.flags(
+                enabled=True, benchmark=False, deterministic=True, allow_tf32=False, fp32_precision="ieee"
+            ),
         ):
             yield
     finally:
-        torch.set_float32_matmul_precision(precision)
+        backends._set_fp32_precision_state(precision)
+        torch.set_default_dtype(dtype)

@@ -1,6 +1,6 @@
 """The attacks of conf/attack, for callers in Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -23,7 +23,13 @@ def _read(name: str) -> dict[str, dict[str, Any]]:
 
 
 def attacks_by_name(attacks: AttackChoice, norm: str = "Linf") -> dict[str, AttackSettings]:
-    names = [attacks] if isinstance(attacks, str) else attacks
+    names: list[Any] = list(attacks) if isinstance(attacks, Iterable) and not isinstance(attacks, str) else [attacks]
+    for given in [*names, *(attacks.values() if isinstance(attacks, Mapping) else ())]:
+        if callable(given):
+            kind = given if isinstance(given, type) else type(given)
+            package = "torchattacks" if kind.__module__.startswith("torchattacks") else kind.__module__
+            form = {kind.__name__.lower(): {"_target_": f"{package}.{kind.__name__}"}}
+            raise UserError(f"An attack is built anew for each ε. Name it, with any arguments beside: attacks={form}.")
     entries: dict[str, Any] = {}
     for name in names:
         changes = dict(attacks[name]) if isinstance(attacks, Mapping) else {}

@@ -1,6 +1,7 @@
 """What every kind of input is read into, and how that becomes a data set."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,6 +112,8 @@ def assemble(
     parts = {name: everything.take(rows[splits == name]) for name in set(source.splits)}
     train, validation, test, on_splits = _divided(parts, imported)
     remarks = [*source.notes, *notes, *on_splits]
+    if lone := [name for name, count in Counter(source.labels).items() if count == 1]:
+        remarks.append(f"{len(lone):,} classes, such as '{lone[0]}', have a single image. Check their spelling.")
     if digests is not None and train is not test:
         if not validation and not imported:
             remarks.append("There is no validation split: it is drawn from the training images in the same way.")

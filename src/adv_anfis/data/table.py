@@ -19,8 +19,8 @@ from adv_anfis.support.variants import in_natural_order
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
-# What spreadsheets and pandas write into an empty cell
-EMPTY = ("", "nan", "null", "n/a", "#n/a", "<na>")
+# What pandas and spreadsheets write where a value is missing or its formula failed
+EMPTY = r"|nan|null|#?n/a|<na>|#[a-z/0]+[!?]"
 USUAL_NAMES = {
     "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagepath", "imageid", "img", "idcode"),
     "label": ("label", "labels", "class", "classname", "category", "target", "diagnosis", "dx"),
@@ -113,7 +113,7 @@ def _check_rows(path: Path, table: pd.DataFrame) -> None:
             raise UserError(f"{path}, line {line}: {reason.format_map(row)}.")
 
     for role in table:
-        refuse(table[role].astype(str).str.lower().isin(EMPTY), f"the {role} is empty")
+        refuse(table[role].astype(str).str.fullmatch(EMPTY, case=False), f"the {role} is empty")
     alike = table["label"].str.normalize("NFKC").str.casefold().str.rstrip(".")
     table = table.assign(first=table["label"].groupby(alike).transform("first"))
     refuse(table["label"] != table["first"], "the label '{label}' is also written '{first}'; use one spelling")

@@ -1,22 +1,28 @@
 """`evaluate`: the command line's attacks, for any PyTorch classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils.data import Dataset
 lazy import pandas as pd
 
 from adv_anfis.accelerate.devices import choose_device
 from adv_anfis.config.named_attacks import AttackChoice, attacks_by_name
 from adv_anfis.config.norms import NORMS, NormName
 from adv_anfis.config.settings import Radii, validated
+from adv_anfis.data.given import as_tensors
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.adapter import Model, as_module
 from adv_anfis.evaluation.examples import Examples
+from adv_anfis.evaluation.input_scale import Constants, with_normalization
 from adv_anfis.evaluation.pipeline import Pipeline
 from adv_anfis.evaluation.request import Request
+from adv_anfis.models.scopes import seeded
 from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.outcomes import Outcome
 from adv_anfis.results.records import EvaluationKey
@@ -46,26 +52,16 @@ class InMemory:
         return outcome
 
 
-def _checked_images(images: Tensor, labels: Tensor, device: torch.device) -> Images:
-    if images.ndim != 4 or not len(images):
-        raise UserError(f"images should have the shape (N, channels, height, width), not {tuple(images.shape)}.")
-    if labels.shape not in ((len(images),), (len(images), 1)) or (labels != labels.long()).any():
-        raise UserError(f"labels should be {len(images)} class numbers, one per image; found {tuple(labels.shape)}.")
-    low, high = (float(extreme) for extreme in images.aminmax())
-    if images.dtype != torch.uint8 and not (images.is_floating_point() and low >= 0 and high <= 1):
-        advice = "Divide them by 255" if low >= 0 and high > 16 else "Make normalisation the model's first layer"
-        raise UserError(f"images run from {low:.3g} to {high:.3g}, but attacks need pixels in [0, 1]. {advice}.")
-    return Images.of(images.detach(), labels.flatten().long().clone(), device)
-
-
 def evaluate(
-    model: nn.Module,
-    images: Tensor | ArrayLike,
-    labels: Tensor | ArrayLike,
+    model: Model,
+    images: Tensor | ArrayLike | Dataset[Any] | Iterable[Any],
+    labels: Tensor | ArrayLike | None = None,
     attacks: AttackChoice = ("pgd", "square"),
     eps: float | str | Sequence[float | str] = ("2/255", "8/255", "16/255"),
     seed: int = 0,
     *,
+    mean: Constants = None,
+    std: Constants = None,
     norm: str = "Linf",
     curve: bool = False,
     escalate: bool = True,
@@ -74,18 +70,25 @@ def evaluate(
 ) -> Result:
     """Attack `model`, which maps pixels in [0, 1] to logits, and leave it and the global random state as they were.
 
-    `images` is (N, channels, height, width), as uint8 or as floats in [0, 1]. `attacks` names files of conf/attack,
-    or maps such names to changed settings, as in {"pgd": {"steps": 40}}. `device` is the model's own by default.
+    `model` is a module, a function or an exported program; `mean` and `std` are the normalisation that it expects, if
+    any. `images` is (N, channels, height, width), as uint8 or as floats in [0, 1], or a DataLoader or Dataset that
+    holds the labels too. `attacks` names files of conf/attack, or maps such names to changed settings, as in
+    {"pgd": {"steps": 40}}. `device` is the model's own by default.
     """
     radii = NORMS[validated(NormName, norm, "norm")].checked_radii(validated(Radii, eps, "eps"))
     chosen = attacks_by_name(attacks, norm)
     if any(attack.traits.needs_source for attack in chosen.values()):
         raise UserError("attack=transfer takes its sources from a results folder; use the command line.")
-    where = choose_device(str(device or next(model.parameters(), torch.zeros(())).device))
-    with torch.inference_mode(False):
-        checked = _checked_images(torch.as_tensor(images), torch.as_tensor(labels), where)
+    with torch.inference_mode(False), seeded(seed, "data"):
+        pixels, numbers = as_tensors(images, labels)
+        module = as_module(model, Images.of(pixels[:1], numbers[:1], pixels.device).pixels())
+        where = choose_device(str(device or next(module.parameters(), pixels).device))
+        checked = Images.of(pixels, numbers, where)
+        module = with_normalization(module, checked, mean, std)
     request = Request("pixel", norm, radii, chosen, len(checked), len(checked) * curve, escalate)
-    evidence = Evidence.of(Pipeline(model, checked, seed, request, keep_examples=keep_examples).run(kept := InMemory()))
+    evidence = Evidence.of(
+        Pipeline(module, checked, seed, request, keep_examples=keep_examples).run(kept := InMemory())
+    )
     return Result(
         {outcome.attack: outcome for outcome in evidence.with_worst},
         evidence.radii if curve else None,

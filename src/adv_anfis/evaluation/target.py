@@ -1,8 +1,8 @@
 """The model under attack: its judge, its search copies, and what a first look at it shows."""
 
-import copy
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
 import torch
@@ -13,12 +13,15 @@ from adv_anfis.accelerate.copies import Copies
 from adv_anfis.accelerate.devices import fast_dtype, running_on
 from adv_anfis.accelerate.network import Network
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.adapter import PROBES, adapted, body_and_head
 from adv_anfis.evaluation.judge import Judge
-from adv_anfis.models.classifier import Classifier
-from adv_anfis.models.scopes import evaluating, seeded
+from adv_anfis.models.scopes import evaluating, keeping_buffers, seeded
 from adv_anfis.support.errors import UserError
 
-PROBES = 16
+
+def _uncompiled() -> AbstractContextManager[object]:
+    """A compiled model would be compiled again for each batch size. Nothing is compiled before Dynamo is imported."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 @contextmanager
@@ -30,33 +33,24 @@ def attackable(model: nn.Module, device: torch.device) -> Iterator[None]:
         torch.autocast(device.type, enabled=False),
         running_on(device),
         evaluating(model),
+        keeping_buffers(model),
+        _uncompiled(),
     ):
         yield
-
-
-def _in_float32_on(model: nn.Module, device: torch.device) -> nn.Module:
-    tensors = [*model.parameters(), *model.buffers()]
-    usable = all(
-        tensor.device == device
-        and not tensor.is_inference()
-        and (tensor.dtype == torch.float32 or not tensor.is_floating_point())
-        for tensor in tensors
-    )
-    return model if usable else copy.deepcopy(model).to(device, torch.float32)
 
 
 class Target:
     """The caller keeps `model` in eval mode for as long as this is in use: see `attackable`."""
 
     def __init__(self, model: nn.Module, images: Images, seed: int) -> None:
-        self.model, self.images, self.seed = _in_float32_on(model, images.device), images, seed
-        body, head = (
-            (self.model.body, self.model.head) if type(self.model) is Classifier else (self.model, nn.Identity())
-        )
+        self.images, self.seed = images, seed
         probes = images.take(torch.arange(min(PROBES, len(images))))
         pixels = probes.pixels()
+        with seeded(seed, "adapter"):
+            self.model = adapted(model, images)
+            body, head = body_and_head(self.model, pixels[:2])
         with seeded(seed, "probe"):
-            network = Network(body, head, self._measured(pixels[:1]))
+            network = Network(body, head, Chunks.for_model(self.model, pixels[:1]))
             first, second = (network.chunks.retrying(lambda: network(pixels)) for _ in range(2))
             _check_classes(first, images.labels)
             self.findings = _findings(first, second)
@@ -70,14 +64,6 @@ class Target:
     def judge(self) -> Judge:
         """One that has seen nothing yet."""
         return Judge(self.copies.original, self.images, self.seed)
-
-    def _measured(self, image: Tensor) -> Chunks:
-        try:
-            return Chunks.for_model(self.model, image)
-        except RuntimeError as error:
-            raise UserError(
-                f"The model fails on images of shape {tuple(image.shape[1:])} (channels, height, width): {error}"
-            ) from error
 
     @cached_property
     def clean(self) -> tuple[Tensor, Tensor]:
@@ -95,8 +81,6 @@ def batch_size(images: Images, scale: float = 1) -> int:
 
 
 def _check_classes(logits: Tensor, labels: Tensor) -> None:
-    if logits.ndim != 2 or logits.shape[1] < 2:
-        raise UserError(f"The model should give one logit per class, at least two; it gives {tuple(logits.shape[1:])}.")
     if labels.min() < 0 or labels.max() >= logits.shape[1]:
         raise UserError(
             f"The labels run from {int(labels.min())} to {int(labels.max())}, but the model has {logits.shape[1]} "

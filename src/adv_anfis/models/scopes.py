@@ -1,8 +1,8 @@
-"""Scopes that give back what they change: the global random state, and a model's mode."""
+"""Scopes that give back what they change: the global random state, and a model's mode and buffers."""
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
@@ -27,13 +27,38 @@ def seeded(*parts: object) -> Iterator[int]:
             np.random.set_state(numpy_state)
 
 
+def _set_mode(model: nn.Module, modes: dict[nn.Module, bool]) -> None:
+    # Layers may do more in `train` than set their flag; exported ones refuse the call.
+    with suppress(NotImplementedError):
+        model.train(modes[model])
+    for module, training in modes.items():
+        module.training = training
+
+
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Put a model in eval mode, and each of its layers back as it was afterwards."""
     modes = {module: module.training for module in model.modules()}
-    model.eval()
+    _set_mode(model, dict.fromkeys(modes, False))
     try:
         yield
     finally:
-        for module, training in modes.items():
-            module.training = training
+        _set_mode(model, modes)
+
+
+@contextmanager
+def keeping_buffers(model: nn.Module) -> Iterator[None]:
+    """Counters and quantisation observers change in eval mode too."""
+    kept = [
+        (module, name, buffer, buffer.clone())
+        for module in model.modules()
+        for name, buffer in module.named_buffers(recurse=False)
+        if not (nn.parameter.is_lazy(buffer) or buffer.is_inference())
+    ]
+    try:
+        yield
+    finally:
+        for module, name, buffer, before in kept:
+            setattr(module, name, buffer)
+            if not buffer.equal(before):
+                buffer.data = before

@@ -194,9 +194,9 @@ def test_load_data_gives_the_images_that_an_outcome_flags(command, tmp_path):
     np.savez(tmp_path / "data" / "cifar10.npz", **arrays)
     command.run("dataset=cifar10", "eps=0.5", "eval.export=true")
     (folder,) = command.folders
-    stored = read_outcome(next(path for path in folder.outcome_paths() if "pgd" in path.name))
+    stored = read_outcome(path := next(path for path in folder.outcome_paths() if "pgd" in path.name))
     images, labels = load_data("cifar10", "test", data_dir=tmp_path / "data")
-    assert labels[stored.attacked].tolist() == stored.outcome.labels.tolist()
+    assert labels[np.load(path)["attacked"]].tolist() == stored.outcome.labels.tolist()
     exported = load_file(next(folder.path.glob("examples/pixel-pgd-*")))
     assert len(exported["rows"])
     assert images[exported["rows"]].equal(exported["clean"])

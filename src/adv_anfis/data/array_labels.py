@@ -20,7 +20,7 @@ def as_column(labels: NDArray[Any], count: int, name: str) -> NDArray[Any]:
     if labels.shape in ((count,), (count, 1), (1, count)):
         return np.array(as_text(labels)) if labels.dtype.kind == "S" else labels.ravel()
     if labels.ndim != 2 or len(labels) != count:
-        raise UserError(f"{name} has shape {labels.shape}; {count} images need one each.")
+        raise UserError(f"{name} has shape {labels.shape}; there should be {count}, one per image.")
     if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
         raise UserError(f"{name} gives images several labels, or shares of them; they need one each.")
     return np.asarray(labels.argmax(1))

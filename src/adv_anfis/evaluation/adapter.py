@@ -96,11 +96,14 @@ def _giving_logits(model: nn.Module, images: Images) -> nn.Module:
     size = _exported_batch_size(model)
     if any("train" in vars(module) for module in model.modules()):
         model = InFixedMode(model)
-    probes = images.take(torch.arange(size or min(PROBES, max(2, len(images)))) % len(images))
-    output = model(given := probes.pixels().clone())
-    logits = find_logits(output, len(probes), int(images.labels.max()) + 1, probes.labels)
+    count = size or 2
+    rows = torch.arange(count * max(1, min(PROBES, len(images)) // count)) % len(images)
+    probes, outputs = images.take(rows), []
+    for batch in probes.batches(count):
+        outputs.append(output := model(given := batch.pixels().clone()))
+    logits = find_logits(outputs, count, int(images.labels.max()) + 1, probes.labels)
     # Layers are added only where needed, since a search copy may not be able to follow them.
-    layers = [Copied()] * (given._version > 0 or not given.equal(probes.pixels())) + [model]
+    layers = [Copied()] * (given._version > 0 or not given.equal(batch.pixels())) + [model]
     is_plain = isinstance(output, Tensor) and output.ndim == 2 and output.dtype == torch.float32
     if not is_plain or (not size and model(given[:1]).ndim != 2):
         layers.append(logits)
@@ -108,9 +111,10 @@ def _giving_logits(model: nn.Module, images: Images) -> nn.Module:
     return InBatchesOf(size, model) if size else model
 
 
-def _has_gradient(model: nn.Module, pixels: Tensor) -> bool:
+def _bears_gradients(model: nn.Module, pixels: Tensor) -> bool:
     try:
-        torch.autograd.grad(model(given := pixels.clone().requires_grad_()).sum(), given)
+        if (logits := model(given := pixels.clone().requires_grad_())).requires_grad:
+            torch.autograd.grad(logits.sum(), given, allow_unused=True)
     except (RuntimeError, TypeError) as error:
         if is_out_of_memory(error):
             raise
@@ -164,7 +168,7 @@ def adapted(model: nn.Module, images: Images) -> nn.Module:
     pixels = images.take(torch.arange(2) % len(images)).pixels()
     with _blaming_the_model(pixels):
         model = _giving_logits(_in_float32_on(_unwrapped(model), images.device), images)
-        if not _has_gradient(model, pixels):
+        if not _bears_gradients(model, pixels):
             model = WithoutGradient(model)
         _refuse_batch_dependence(model, pixels[:1])
     return model

@@ -1,7 +1,7 @@
 """Finding the logits in whatever a model returns."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,16 +47,17 @@ class Logits(nn.Module):
         return logits.flatten(1).float()
 
 
-def find_logits(output: Any, count: int, classes: int, labels: Tensor | None = None) -> Logits:
-    """For the output on `count` images, of at least `classes` classes."""
-    arrays = dict(_arrays(output))
+def find_logits(outputs: Sequence[Any], count: int, classes: int, labels: Tensor | None = None) -> Logits:
+    """From the outputs for some batches of `count` images, of at least `classes` classes."""
+    batches = [dict(_arrays(output)) for output in outputs]
+    arrays = batches[0]
     rows = {
-        place: array.flatten(1)
+        place: torch.cat([batch[place].flatten(1) for batch in batches])
         for place, array in arrays.items()
         if array.ndim > 1 and len(array) == count and array.shape[1] > 1 and array.shape[2:].numel() == 1
     }
     if not rows:
-        shapes = ", ".join(str(tuple(array.shape)) for array in arrays.values()) or type(output).__name__
+        shapes = ", ".join(str(tuple(array.shape)) for array in arrays.values()) or type(outputs[0]).__name__
         raise UserError(
             f"The model should give one logit per class, at least two; for {count} images it gives {shapes}. "
             "A single logit z becomes two with torch.cat([-z, z], 1)."

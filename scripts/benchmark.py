@@ -14,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 
 import peers
 import torch
-from pyautoattack import AutoAttack
 
 import adv_anfis
 from adv_anfis.accelerate.devices import choose_device, describe_device
@@ -41,20 +40,13 @@ def product(name, model, images, labels, settings):
     return pipeline.run(InMemory())[0].survived.mean(1).tolist()
 
 
-def standard_autoattack(model, images, labels, eps, steps):
-    suite = AutoAttack(model, eps=eps, seed=0, device=images.device)
-    return suite.run_standard_evaluation(images, labels, batch_size=len(images))[0]
-
-
 def peer_plan(side, name, model, images, labels, settings):
     """A description, and the work to time."""
     if settings.protocol == "normalized":
         images = model.normalize(images.to(next(model.parameters()).device)).cpu()
         model = torch.nn.Sequential(model.backbone, model.head).eval()
     attacked = model if side == "stock" else peers.Tuned(model)
-    if name == "strong":
-        attack, size = standard_autoattack, 1024 if torch.cuda.is_available() else STOCK_BATCH
-    elif side == "stock":
+    if side == "stock":
         attack, size = peers.LIBRARIES[name][0], STOCK_BATCH
     else:
         attack, size = peers.best_setup(name, attacked, images, labels, settings.protocol)
@@ -86,7 +78,7 @@ def in_own_process(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--images", type=int, default=10_000 if torch.cuda.is_available() else 128)
-    parser.add_argument("--attacks", default="pgd,square", help="of pgd, square and strong (against AutoAttack)")
+    parser.add_argument("--attacks", default="pgd,square")
     parser.add_argument("--no-stock", action="store_true", help="leave out the slowest side")
     parser.add_argument("settings", nargs="*")
     arguments = parser.parse_intermixed_args()

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 import adv_anfis
-from adv_anfis.attacks.searches.base import Ball, Candidates
+from adv_anfis.attacks.searches.base import Ball
+from adv_anfis.attacks.searches.lanes import Lanes
 from adv_anfis.attacks.searches.squares import Squares
-from adv_anfis.attacks.searches.suites import Restarted
 from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.config.norms import NORMS
 from adv_anfis.data.tensors import Images
@@ -50,18 +50,10 @@ def test_linear_models_have_their_exact_robustness(classes, reaching):
     assert all((outcome.survived[1:] <= outcome.survived[:-1]).all() for outcome in outcomes.values())
 
 
-def test_restarts_keep_each_images_best_start():
-    model, images, labels = linear_problem(2, count=12)
-    ball, weight = Ball(NORMS["Linf"], 0.05), model[1].weight.detach()
-    best = ball.project(images + (weight[1 - labels] - weight[labels]).sign().view_as(images), images)
-
-    def lucky_once(network, copies, *_):
-        found = copies.clone()
-        found[3 * torch.arange(12) + torch.arange(12) % 3] = best
-        return Candidates(found)
-
-    network = Target(model.eval(), Images.of(images, labels, CPU), 0).copies.exact
-    assert torch.equal(Restarted(lucky_once, 3)(network, images, labels, ball, 0).images, best)
+def test_the_best_lane_of_each_image_is_kept():
+    rows, margins = torch.tensor([4, 1, 4, 0, 1, 4]), torch.tensor([0.3, 0.2, -0.1, 0.9, 0.5, 0.0])
+    best = Lanes(rows, rows, rows, torch.arange(6), margins).best_of_each_image()
+    assert (best.rows.tolist(), best.points.tolist()) == ([0, 1, 4], [3, 1, 2])
 
 
 @pytest.mark.parametrize("classes", [2, 3])

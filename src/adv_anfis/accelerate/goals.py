@@ -46,4 +46,13 @@ class CrossEntropy(Goal):
         return score_logits(logits, labels)._replace(loss=nn.functional.cross_entropy(logits, labels, reduction="none"))
 
 
-MISCLASSIFY = Goal()
+class Toward(Goal):
+    """`labels` has two columns: the true class, and the one aimed at. The true one again aims at the nearest other."""
+
+    def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
+        logits = head(features)
+        score, (own, target) = score_logits(logits, labels[:, 0]), logits.gather(1, labels).unbind(1)
+        return score._replace(loss=torch.where(labels[:, 0] == labels[:, 1], -score.margin, target - own))
+
+
+MISCLASSIFY, TOWARD = Goal(), Toward()

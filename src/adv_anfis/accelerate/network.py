@@ -111,7 +111,7 @@ class Network(nn.Module):
     def gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         """Margin, loss, and the loss's gradient."""
         if goal not in self._gradients:
-            self._gradients = {goal: Replayed(partial(self._gradient, goal), self.replayable)}
+            self._gradients[goal] = Replayed(partial(self._gradient, goal), self.replayable)
         replayed = self._gradients[goal]
         return self.chunks.map(
             lambda x, y: padded(replayed if len(x) <= MOST_REPLAYED else replayed.function, x, y), images, labels

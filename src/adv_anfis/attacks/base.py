@@ -38,10 +38,6 @@ class Stage:
     half: bool = True
     # Whether a sample of its survivors is searched again in float32
     audited: bool = False
-    # Take the images nearest to breaking first, and stop at a slice in which none breaks
-    triaged: bool = False
-    # Take only the images that earlier stages almost broke
-    near_misses: bool = False
     # Of the logical batch
     batch_scale: float = 0.5
 

@@ -23,9 +23,6 @@ from adv_anfis.support.progress import log, progress_bar
 AUDIT_SHARE, SMALLEST_AUDIT, LARGEST_AUDIT = 0.02, 4, 64
 # A second random start alone breaks a few survivors; more than this share means that half precision was too weak.
 SEED_NOISE = 0.15
-TRIAGE_SLICES, SMALLEST_SLICE = 4, 16
-# An image is a near miss if this share of its clean margin is left.
-NEAR_MISS = 0.03
 
 
 class Schedule:
@@ -35,7 +32,7 @@ class Schedule:
         self.target, self.plan, self.stream, self.collect, self.bar = target, plan, stream, collect, bar
         judged = plan.judged_through(target.copies.original) if plan.judged_through else target.copies.original
         self.judge = Judge(judged, target.images, target.seed, plan.goal or MISCLASSIFY)
-        self.standing, self.margin = (tensor.clone() for tensor in target.clean)
+        self.standing, self.has_met_nan = target.clean[0].clone(), target.clean[1].isnan().any()
         self.symptoms: dict[str, Tensor] = {}
         self.trusts_half, self.is_audited = True, False
 
@@ -44,17 +41,7 @@ class Schedule:
         if ball.eps == 0:
             return
         for number, stage in enumerate(self.plan.stages):
-            rows = self.standing.nonzero()[:, 0]
-            if stage.near_misses:
-                rows = rows[self.margin[rows] < NEAR_MISS * self.target.clean[1][rows]]
-            if not stage.triaged:
-                self._run_stage(stage, rows, ball, number)
-                continue
-            nearest_first = rows[self.margin[rows].argsort(stable=True)]
-            for part, chosen in enumerate(nearest_first.split(max(SMALLEST_SLICE, -(-len(rows) // TRIAGE_SLICES)))):
-                self._run_stage(stage, chosen, ball, (number, part))
-                if self.standing[chosen].all():
-                    break
+            self._run_stage(stage, self.standing.nonzero()[:, 0], ball, number)
 
     def _run_stage(self, stage: Stage, rows: Tensor, ball: Ball, key: object) -> None:
         if not len(rows):
@@ -86,7 +73,7 @@ class Schedule:
             verdict = self.judge.attempt(stage.search, viewed, batch, ball, self.stream, ball.eps, (key, number))
             found = verdict.found
             self.standing[batch] = ~verdict.broken
-            self.margin[batch] = torch.minimum(self.margin[batch], verdict.margin)
+            self.has_met_nan |= verdict.margin.isnan().any()
             self.collect(batch[verdict.broken], verdict.examples[verdict.broken], ball.eps)
             for name, flags in found.symptoms.items():
                 self.symptoms[name][batch] = flags
@@ -112,7 +99,7 @@ def run_attack(target: Target, attack: Attack, subject: Subject, start: Outcome,
             attacked = standing.clone()
             schedule.advance(ball := Ball(subject.norm, eps))
             survived.append(standing.cpu().numpy().copy())
-            found = [*always, *plan.findings * bool(eps), *["non_finite_logits"] * bool(schedule.margin.isnan().any())]
+            found = [*always, *plan.findings * bool(eps), *["non_finite_logits"] * bool(schedule.has_met_nan)]
             if eps and not attack.traits.closes:
                 symptoms = schedule.symptoms if is_counted else gradient_faults(schedule.symptoms)
                 found += symptom_findings(symptoms, attacked, standing)

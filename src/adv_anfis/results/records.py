@@ -16,7 +16,7 @@ FORMAT = 2
 # Raise it when a change to the code alters the weights that the same settings give.
 RECIPE_VERSION = 1
 # Likewise for breaking radii. Each attack has its version among its traits.
-CURVE_VERSION = 1
+CURVE_VERSION = 2
 # The names of the two steps that follow the attacks
 ESCALATION, CURVE = "escalation", "curve"
 # A head that uses fewer rules than this, or that keeps its answers without them, is a linear head in disguise.

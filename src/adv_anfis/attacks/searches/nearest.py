@@ -9,9 +9,9 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from adv_anfis.accelerate.goals import Goal, Score, score_logits, split_scores
+from adv_anfis.accelerate.goals import TOWARD, split_scores
 from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.searches.base import Ball, Candidates
 from adv_anfis.config.norms import Norm, per_image
@@ -25,31 +25,30 @@ class Round(NamedTuple):
     last_size: float
 
 
-class Manner(NamedTuple):
+@dataclass(frozen=True)
+class Nearest:
+    """As a search, it gives a point at or near the closest decision boundary of each correctly classified image."""
+
     # The first radius, as a share of the nearest linear estimate
     start: float
     # How fast the radius may grow, for a step of size 1
     growth: float
     # Steps of the first round before which every direction is drawn anew
     restarts: tuple[int, ...]
+    # A factor on the steps of every round
+    effort: float = 1
+
+    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
+        return Candidates(_search(network, images, labels, ball.norm, self))
 
 
 ROUNDS = (Round(9, 30, 2.0, 0.2), Round(3, 30, 1.5, 0.1), Round(1, 60, 1.0, 0.01))
-BOLD, CAUTIOUS = Manner(1.0, 1.0, (7, 15)), Manner(0.2, 0.15, ())
+# How much nearer than the true boundary half precision may have put a point
+HALF_PRECISION_DOUBT = 1.03
 # A step of size 1 looks this much nearer than the nearest point so far.
 SHRINK = 0.05
 OVERSHOOT = 1.002
 SMALLEST_RADIUS = 1e-7
-
-
-class _Targeted(Goal):
-    def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
-        logits = head(features)
-        own, target = logits.gather(1, labels).unbind(1)
-        return score_logits(logits, labels[:, 0])._replace(loss=target - own)
-
-
-TARGETED = _Targeted()
 
 
 @dataclass
@@ -74,10 +73,10 @@ def _least_of_image(values: Tensor, images: int) -> Tensor:
     return values.view(images, -1).amin(1).repeat_interleave(len(values) // images)
 
 
-def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, manner: Manner) -> None:
+def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, manner: Nearest) -> None:
     unclipped = rays.images + per_image(rays.radius) * rays.direction
     points = unclipped.clamp(0, 1)
-    margin, lead, gradient = network.gradient(TARGETED, points, rays.labels)
+    margin, lead, gradient = network.gradient(TOWARD, points, rays.labels)
     gradient = gradient.nan_to_num(0, 0, 0)
     reached = norm.length(points - rays.images)
     better = (margin < 0) & (reached < rays.reached)
@@ -118,16 +117,17 @@ def _most_promising(rays: _Rays, count: int, kept: int) -> _Rays:
     return best
 
 
-def search_nearest(network: Network, images: Tensor, labels: Tensor, norm: Norm, manner: Manner) -> Tensor:
-    """A point at or near the closest decision boundary, for each correctly classified image."""
+def _search(network: Network, images: Tensor, labels: Tensor, norm: Norm, manner: Nearest) -> Tensor:
     count, wrong = len(images), split_scores(network(images), labels)[1]
     targets = wrong.topk(min(ROUNDS[0].targets, wrong.shape[1] - 1)).indices
     repeated = images.repeat_interleave(targets.shape[1], 0)
     pairs = torch.stack([labels.repeat_interleave(targets.shape[1]), targets.flatten()], 1)
     zeros = images.new_zeros(len(pairs))
     rays = _Rays(repeated, pairs, torch.zeros_like(repeated), zeros, zeros, repeated, zeros + math.inf)
-    for number, (kept, steps, first_size, last_size) in enumerate(ROUNDS):
-        rays = _most_promising(rays, count, kept)
+    for number, (kept, usual_steps, first_size, last_size) in enumerate(ROUNDS):
+        rays, steps = _most_promising(rays, count, kept), round(manner.effort * usual_steps)
+        if kept == 1 and network is not network.exact:
+            network, rays.reached = network.exact, HALF_PRECISION_DOUBT * rays.reached
         for step in range(steps):
             if number == 0 and step in manner.restarts:
                 rays.direction = norm.steepest(torch.randn_like(rays.direction))
@@ -135,13 +135,3 @@ def search_nearest(network: Network, images: Tensor, labels: Tensor, norm: Norm,
             _step(network, rays, norm, last_size + share * (first_size - last_size), count, manner)
     last = (rays.images + per_image(rays.radius) * rays.direction).clamp(0, 1)
     return torch.where(per_image(rays.reached.isfinite()), rays.nearest, last)
-
-
-@dataclass(frozen=True)
-class Nearest:
-    """As an attack: the judge cuts the nearest point back to the ball."""
-
-    manner: Manner
-
-    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
-        return Candidates(search_nearest(network, images, labels, ball.norm, self.manner))

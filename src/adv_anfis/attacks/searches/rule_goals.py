@@ -19,6 +19,7 @@ class WrongRule(Goal):
 
     def score(self, head: nn.Module, features: Tensor, labels: Tensor) -> Score:
         log_firing, votes, logits = _opened(head, features)
+        labels = labels.view(len(labels), -1)[:, 0]
         errs = votes.argmax(2) != labels[:, None]
         share = log_firing.log_softmax(1).masked_fill(~errs, torch.finfo(logits.dtype).min).logsumexp(1)
         # With no such rule, or once the image is in one, the ordinary loss does the work.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 from pyautoattack import AutoAttack
-from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
+from pyautoattack.autopgd_base import APGDAttack
 from torch import Tensor, nn
 
-from adv_anfis.accelerate.goals import MISCLASSIFY, split_scores
+from adv_anfis.accelerate.goals import MISCLASSIFY
 from adv_anfis.accelerate.network import Network
-from adv_anfis.attacks.searches.base import Ball, Candidates, Search
+from adv_anfis.attacks.searches.base import Ball, Candidates
 from adv_anfis.config.norms import Norm
 
 # The DLR loss looks at the four largest logits.
@@ -52,40 +52,15 @@ def autoattack(network: Network, images: Tensor, labels: Tensor, ball: Ball, see
 
 @dataclass(frozen=True)
 class Apgd:
-    """One run: on cross-entropy, or toward the wrong class of this rank, 1 being the likeliest."""
+    """One run on cross-entropy."""
 
-    target_rank: int | None = None
-    steps: int = 100
+    steps: int
 
     def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
-        kind = APGDAttack if self.target_rank is None else APGDAttack_targeted
-        attack = kind(
-            _WithSpareClasses(network),
-            self.steps,
-            norm=ball.norm.name,
-            eps=ball.eps,
-            device=images.device,
-            logger=QUIET,
-        )
+        attack = APGDAttack(network, self.steps, norm=ball.norm.name, eps=ball.eps, device=images.device, logger=QUIET)
         attack.init_hyperparam(images)
-        if self.target_rank is not None:
-            attack.y_target = split_scores(network(images), labels)[1].topk(self.target_rank).indices[:, -1]
         highest_loss, _, _, last_adversarial = attack.attack_single_run(images, labels)
         both = highest_loss.detach(), last_adversarial.detach()
         first, second = (network.score(MISCLASSIFY, each, labels)[1] for each in both)
         claimed = torch.minimum(first, second) < -network.slack
         return Candidates(torch.where((first <= second).view(-1, 1, 1, 1), *both), claimed)
-
-
-@dataclass(frozen=True)
-class Restarted:
-    """The best of several random starts, searched side by side."""
-
-    search: Search
-    starts: int
-
-    def __call__(self, network: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
-        copies, their_labels = (tensor.repeat_interleave(self.starts, 0) for tensor in (images, labels))
-        found = self.search(network, copies, their_labels, ball, seed).images
-        margins = network.exact.score(MISCLASSIFY, found, their_labels)[1].view(-1, self.starts)
-        return Candidates(found.unflatten(0, margins.shape)[torch.arange(len(images)), margins.argmin(1)])

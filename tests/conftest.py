@@ -7,8 +7,9 @@ from hypothesis import settings
 
 import adv_anfis
 from adv_anfis import cli
-from adv_anfis.report.study import read_study
+from adv_anfis.results.rows import Rows
 from adv_anfis.results.store import RunFolder
+from adv_anfis.results.study import Study
 from adv_anfis.support.progress import log
 
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=25)
@@ -54,7 +55,7 @@ class Command:
 
     @property
     def rows(self):
-        return read_study(self.results).rows
+        return Rows(Study.read(self.results)).results()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Models whose robustness is known, and made-up results."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import nn
@@ -8,8 +10,9 @@ import adv_anfis
 from adv_anfis.config.attacks import Traits
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.loading import SAMPLE
+from adv_anfis.evaluation.request import Request
 from adv_anfis.results.outcomes import Outcome
-from adv_anfis.results.records import DataKey, DataRecord, Environment, Epoch, EvaluationKey, RuleUse, RunKey, RunRecord
+from adv_anfis.results.records import DataKey, DataRecord, Environment, Epoch, RuleUse, RunKey, RunRecord
 from adv_anfis.results.store import OutcomeRecord, RunFolder, StoredOutcome
 
 
@@ -19,8 +22,11 @@ def sample_images(count, split="test"):
     return torch.from_numpy(images)[:, None] / 255, torch.from_numpy(labels).long()
 
 
+composer = cache(Composer)
+
+
 def settings_for(*words):
-    return Composer().expand(words, multirun=True)[0]
+    return composer().expand(words, multirun=True)[0]
 
 
 def linear_problem(classes, count=100, shape=(1, 8, 8)):
@@ -75,20 +81,26 @@ def made_up_outcome(name, standing, clean, traits=Traits(), eps=(0.1,), rows=Non
     return Outcome(name, traits, eps, rows, np.zeros(len(clean), int), clean, standing, ((),) * len(eps), radius)
 
 
-def store_made_up_run(results_dir, settings, accuracy=0.9, radius=0.1, images=200, classes=tuple("abcdefghij")):
-    """A run whose breaking radii are spread around `radius`, with outcomes under both protocols to match."""
+# How far above an image's true breaking radius each kind of search stays
+LOOSENESS = {"pgd": 1.1, "square": 1.5, "autoattack": 0.7, "softened": 0.9}
+
+
+def store_made_up_run(
+    results_dir, settings, accuracy=0.9, radius=0.1, images=200, classes=tuple("abcdefghij"), noise=0
+):
+    """The outcomes that `run` would store, of a model whose breaking radii are spread around `radius`."""
     data = DataKey(name=settings.dataset.name, fingerprint="0")
     parts = {"model": settings.model, "head": settings.head, "train": settings.train}
     key = RunKey(dataset=data, **parts, seed=settings.seed, version=1, sources={})
     folder, environment = RunFolder.of(results_dir, key, (1, 16, 16)), Environment(device="none", versions={})
-    rules = RuleUse(effective_rules=15, frozen_accuracy=0.5, frozen_agreement=0.5) if "anfis" in key.head.name else None
-    sizes = {"test": images}
+    use = RuleUse(effective_rules=15, frozen_accuracy=0.5, frozen_agreement=0.6, rules_per_image=3)
+    rules = use if key.head.has_rules else None
     folder.write_record(
         RunRecord(
             run=key,
             weights="0",
-            data=DataRecord(classes=classes, shape=(1, 16, 16), mean=[0], std=[1], sizes=sizes, notes=()),
-            parameters=1,
+            data=DataRecord(classes=classes, shape=(1, 16, 16), mean=[0], std=[1], sizes={"test": images}, notes=()),
+            parameters=1_234_567 if rules else 12_345,
             history=[Epoch(loss=1, accuracy=0.5, validation_accuracy=accuracy * end, seconds=1) for end in (0.9, 1)],
             chosen_epoch=2,
             validation_accuracy=accuracy,
@@ -101,24 +113,35 @@ def store_made_up_run(results_dir, settings, accuracy=0.9, radius=0.1, images=20
     )
     labels = np.minimum(np.arange(images) % (len(classes) + 1), len(classes) - 1) * (len(classes) > 2)
     labels[: images // 10] = 1
-    clean = np.arange(images) < accuracy * images
-    radii = (radius * np.exp(np.random.default_rng(0).normal(size=images)) * clean).astype(np.float32)
-    units = [(protocol, name, settings.eps) for protocol in ("pixel", "normalized") for name in ("pgd", "square")]
-    for protocol, name, eps in [*units, ("pixel", "curve", ())]:
-        standing = radii * (1.5 if name == "square" else 1) > np.array(eps)[:, None]
-        made = EvaluationKey(
-            protocol=protocol, norm="Linf", name=name, attack={"kind": name}, eps=eps, images=images, version=1
-        )
-        found = radii if name == "curve" else None
-        outcome = Outcome(name, made.traits, eps, np.arange(images), labels, clean, standing, ((),) * len(eps), found)
+    clean = np.arange(images) * 37 % images < accuracy * images
+    own = np.random.default_rng(int(folder.path.name[-8:], 16)).normal(size=images)
+    radii = radius * np.exp(np.random.default_rng(0).normal(size=images) + noise * own) * clean
+    wanted, protocol = settings.eval, settings.protocol
+    attacks = {
+        name: a.for_protocol(protocol) for name, a in settings.attack.items() if rules or not a.traits.needs_rules
+    }
+    count = wanted.images or images
+    curve = count // 2 if wanted.curve_images is None else wanted.curve_images
+    for made in Request(protocol, settings.norm, settings.eps, attacks, count, curve, wanted.escalate).keys:
+        rows, findings = np.arange(made.images), ((),) * len(made.eps)
+        found = radii[rows] * LOOSENESS.get(made.attack.get("kind"), 1)
+        standing, found = found > np.array(made.eps)[:, None], None if made.eps else found
+        outcome = Outcome(made.name, made.traits, made.eps, rows, labels[rows], clean[rows], standing, findings, found)
+        clamped = 0.4 if protocol == "normalized" else None
         record = OutcomeRecord(
             key=made,
             weights="0",
-            findings=outcome.findings,
+            findings=findings,
             rules=rules,
-            clamp_accuracy=0.4 if protocol == "normalized" else None,
+            clamp_accuracy=clamped,
             seconds=1,
             environment=environment,
         )
         folder.write_outcome(StoredOutcome(record, outcome), images)
     return folder
+
+
+def store_made_up_runs(results_dir, words, effect=lambda settings: 1, **options):
+    """`effect` multiplies a run's radii."""
+    for settings in settings_for(*words.split()):
+        store_made_up_run(results_dir, settings, radius=settings.dataset.eps["Linf"][1] * effect(settings), **options)

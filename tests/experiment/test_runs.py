@@ -19,6 +19,7 @@ import adv_anfis
 from adv_anfis.data.images import draw
 from adv_anfis.results.plans import read_plans
 from adv_anfis.results.store import read_outcome
+from adv_anfis.results.study import Study
 from adv_anfis.support.files import locked
 from adv_anfis.training.loop import Trainer
 
@@ -77,7 +78,7 @@ def test_seeds_repeat_and_differ_and_other_settings_are_not_pooled(command):
     twin.run("seed=0")
     assert contents(twin).items() <= contents(command).items()
     assert len({folder.read_record().weights for folder in command.folders}) == 4
-    assert command.rows.groupby("condition")["seed"].nunique().to_dict() == {"train.epochs=1": 2, "train.epochs=2": 2}
+    assert command.rows.groupby("variant")["seed"].nunique().to_dict() == {"train.epochs=1": 2, "train.epochs=2": 2}
 
 
 @pytest.mark.parametrize("recipe", ["train=standard", "train=trades", "train.optimizer=sgd"])
@@ -156,13 +157,11 @@ def test_status_tells_running_from_abandoned(command):
 
 @pytest.mark.parametrize("pattern", ["run.json", "weights-*", "outcomes/pixel-pgd-*"])
 def test_a_damaged_file_is_named_and_redone_alone(command, pattern):
-    from adv_anfis.report.study import read_study
-
     command.run("-m", "seed=0,1")
     before, (path,) = contents(command), command.folders[0].path.glob(pattern)
     path.write_bytes(path.read_bytes()[:200])
-    study = read_study(command.results)
-    assert 1 in set(study.rows["seed"])
+    study = Study.read(command.results)
+    assert 1 in set(command.rows["seed"])
     assert "weights" in pattern or path.name in study.problems[0]
     output = command.run("-m", "seed=0,1")
     assert f"{path} is damaged" in output
@@ -206,7 +205,7 @@ def test_changed_data_makes_a_new_run(command):
         pixels = (brightest * images[:, 0]).byte().numpy()
         np.savez(folder / "mnist.npz", train_images=pixels, train_labels=labels, test_images=pixels, test_labels=labels)
         command.run("dataset=mnist")
-    assert command.rows["dataset_label"].nunique() == 2
+    assert command.rows["variant"].nunique() == 2
 
 
 def test_exported_examples_are_adversarial_and_inside_the_ball(command):

@@ -6,14 +6,9 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import settings_for, store_made_up_run
+from helpers import settings_for, store_made_up_run, store_made_up_runs
 
 from adv_anfis.report import write_report
-from adv_anfis.report.contrasts import paired_differences, primary_contrasts
-from adv_anfis.report.listings import claims_table
-from adv_anfis.report.means import comparisons
-from adv_anfis.report.published import published_rows
-from adv_anfis.report.study import read_study
 from adv_anfis.support.variants import differences
 
 NAMES = ("<b>a_b & 5%</b>", "=1+1", r"$\x$ | 猫")
@@ -25,7 +20,11 @@ def planted(tmp_path_factory):
     """ANFIS helps ResNet18 and VGG, and leaves ConvNet as it is."""
     folder = tmp_path_factory.mktemp("planted")
     for settings in settings_for(
-        "model=convnet,vgg,resnet18", "head=fc,anfis", "dataset=mnist,cifar100", "seed=0,1,2,3"
+        "model=convnet,vgg,resnet18",
+        "head=fc,anfis",
+        "dataset=mnist,cifar100",
+        "seed=0,1,2,3",
+        "protocol=pixel,normalized",
     ):
         effect = EFFECTS[settings.model.name] + 0.005 * (-1) ** settings.seed if settings.head.name == "anfis" else 1
         store_made_up_run(folder, settings, radius=settings.eps[1] * effect * (1 + settings.seed / 10), images=2000)
@@ -33,29 +32,41 @@ def planted(tmp_path_factory):
     return folder
 
 
-def test_the_papers_mean_ratios():
-    for with_cifar100, expected in ((True, [0.3900, 0.4070]), (False, [0.4651, 0.4896])):
-        (panel,) = comparisons(published_rows(), "pgd", with_cifar100)
-        assert [bar.mean for bar in panel.bars if bar.model == "ResNet18"] == pytest.approx(expected, abs=5e-5)
+def table(folder, name, **options):
+    return pd.read_csv(folder / "report" / "tables" / f"{name}.csv", **options)
 
 
-def test_a_mean_covers_only_shared_cells_and_says_which():
-    rows = published_rows()
-    (panel,) = comparisons(rows[(rows["dataset"] == "mnist") | (rows["model"] != "vgg")], "pgd", True)
-    assert panel.coverage == "MNIST at ε = 0.1, 0.2, 0.3"
-    assert panel.bars[0].mean == pytest.approx((98.85 + 98.42 + 97.67) / 3 / 99.42)
+def test_the_papers_mean_ratios(tmp_path, undrawn):
+    store_made_up_runs(
+        tmp_path, "model=resnet18 head=fc,anfis dataset=mnist,fashion_mnist,cifar10,cifar100 protocol=normalized"
+    )
+    store_made_up_runs(tmp_path, "model=vgg head=fc,anfis protocol=normalized")
+    write_report(tmp_path)
+    for number, expected in ((1, [0.3900, 0.4070]), (3, [0.4651, 0.4896])):
+        means = table(tmp_path, f"normalized-figure{number}", index_col=0)
+        assert means["Paper"][["ResNet18-FC", "ResNet18-ANFIS"]].tolist() == pytest.approx(expected, abs=5e-5)
+    assert means["Data sets"]["VGG-FC"] == "MNIST"
+    assert means["Paper"]["VGG-FC"] == pytest.approx((98.99 + 98.68 + 98.20) / 3 / 99.39)
+    assert table(tmp_path, "claims")["Status"].tolist() == ["too few seeds", "too few seeds", "not run"]
 
 
 def test_the_answer_follows_the_data(planted):
-    contrasts = primary_contrasts(paired_differences(read_study(planted)))
-    radius = contrasts[contrasts["measure"] == "log_radius"].set_index("model_label")
+    radius = pd.read_csv(planted / "report" / "contrasts.csv").query("measure == 'log_radius'").set_index("model_label")
     assert radius["verdict"].to_dict() == {"ConvNet": "equivalent", "VGG": "better", "ResNet18": "better"}
     assert np.exp(radius["mean"]["ResNet18"]) == pytest.approx(1.3, abs=0.01)
-    assert [row[2] for row in claims_table(contrasts).rows] == ["supported", "contradicted", "supported"]
+    assert table(planted, "claims")["Status"].tolist() == ["supported", "contradicted", "supported"]
     page = (planted / "report" / "index.html").read_text()
     assert page.count("ANFIS is more robust than FC.") == 2
     assert "disagree" not in page
     assert not re.search(r'(src|href)="http', page)
+
+
+def test_a_claim_cites_the_numbers_that_its_figures_show(planted):
+    claim = table(planted, "claims").iloc[0]
+    for number, attack in ((1, "PGD"), (2, "Square")):
+        ours = table(planted, f"normalized-figure{number}", index_col=0)["Ours"]
+        assert claim[attack] == pytest.approx(ours["ResNet18-ANFIS"] - ours["ResNet18-FC"])
+    assert claim["Both, in points"] == pytest.approx(100 * (claim["PGD"] + claim["Square"]) / 2)
 
 
 def test_every_table_and_figure_is_written_and_labelled(planted):
@@ -68,18 +79,22 @@ def test_every_table_and_figure_is_written_and_labelled(planted):
         assert all(
             (report / "figures" / f"{protocol}-figure{n}.{s}").exists() for n in (1, 2, 3, 4) for s in ("png", "pdf")
         )
-    table = pd.read_csv(report / "tables" / "pixel-table4-accuracy.csv", index_col=0)
     rows = pd.read_csv(report / "results.csv")
-    cell = (
-        100
-        * rows.query(
-            "run.str.startswith('mnist/vgg-anfis') and protocol == 'pixel' and attack == 'pgd' and eps == 0.2"
-        )["adversarial_accuracy"]
-    )
-    assert table["MNIST ε=0.2"]["VGG-ANFIS"] == f"{cell.mean():.1f} ± {cell.std():.1f} (n=4)"
-    assert set(table["Fashion-MNIST ε=0.2"]) == {"–"}
-    assert len(rows) == 48 * 3 * (3 + 2)
+    own = rows.query("run.str.startswith('mnist/vgg-anfis') and protocol == 'pixel' and eps == 0.2")
+    for name, attack in (("pixel-table4-accuracy", "pgd"), ("pixel-worst-mnist", "worst")):
+        cell, row = (
+            100 * own[own["attack"] == attack]["adversarial_accuracy"],
+            table(planted, name, index_col="Model").loc["VGG-ANFIS"],
+        )
+        assert row[["ε=0.2", "ε=0.2 sd", "ε=0.2 n"]].tolist() == pytest.approx([cell.mean(), cell.std(), 4])
+        assert f"{cell.mean():.1f} ± {cell.std():.1f}" in (report / "tables" / f"{name}.md").read_text()
+    assert table(planted, "normalized-table4-accuracy", index_col="Model")["Paper, ε=0.2"]["VGG-ANFIS"] == 98.56
+    assert len(rows) == 48 * 3 * (4 + 2)
     assert rows["effective_rules"].notna().equals(rows["head"] == "anfis")
+    assert set(
+        zip(*(rows.dropna(subset="rules_per_image")[key] for key in ("rules_per_image", "frozen_changes")), strict=True)
+    ) == {(3, 0.4)}
+    assert table(planted, "rule-use")[["Rules per image", "Answers changed by freezing, %"]].mean().tolist() == [3, 40]
 
 
 def test_the_same_folder_gives_the_same_bytes_and_stale_files_go(planted, tmp_path):
@@ -88,11 +103,16 @@ def test_the_same_folder_gives_the_same_bytes_and_stale_files_go(planted, tmp_pa
     for path in (planted / "report").rglob("*.*"):
         assert path.read_bytes() == (copy / path.relative_to(planted)).read_bytes(), path
     (copy / "report" / "notes.txt").write_text("mine")
-    for folder in [copy / "cifar100", *copy.glob("mnist/*-anfis"), *copy.glob("mnist/*-fc/seed[123]*")]:
+    for folder in [
+        copy / "cifar100",
+        *copy.glob("mnist/[rv]*"),
+        *copy.glob("mnist/convnet-anfis"),
+        *copy.glob("mnist/c*-fc/seed[123]*"),
+    ]:
         shutil.rmtree(folder)
     page = write_report(copy).read_text()
     assert "leaves out the variance between seeds" in page
-    assert "No answer yet" in page
+    assert "<h1>ConvNet-FC on MNIST</h1>" in page
     assert not (copy / "report" / "contrasts.csv").exists()
     assert not list(copy.glob("report/*/*-figure[34].*"))
     assert (copy / "report" / "notes.txt").exists()
@@ -116,40 +136,23 @@ def test_names_from_users_stay_text(tmp_path):
         subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tables, check=True, capture_output=True)
 
 
-def test_a_varied_setting_is_named_and_plotted(tmp_path):
-    for settings in settings_for("head=fc,anfis", "head.rules=5,20", "train.epochs=1,10", "seed=0,1"):
-        store_made_up_run(tmp_path, settings)
+def test_a_varied_setting_is_named_and_plotted(tmp_path, undrawn):
+    store_made_up_runs(tmp_path, "head=fc,anfis head.rules=5,20 train.epochs=1,10 seed=0,1")
     report = write_report(tmp_path).parent
     assert {path.stem for path in report.glob("figures/*ablation*")} == {
         "pixel-ablation-head.rules",
         "pixel-ablation-train.epochs",
     }
-    table = pd.read_csv(report / "tables" / "table3-clean.csv", index_col=0)
-    assert table["MNIST"]["ConvNet-ANFIS (rules=5) (train.epochs=10)"].endswith("(n=2)")
+    assert table(tmp_path, "table3-clean", index_col="Model")["Ours n"]["ConvNet-ANFIS (rules=5, train.epochs=10)"] == 2
     assert set(pd.read_csv(report / "contrasts.csv")["seeds"]) == {2}
 
 
-@pytest.mark.parametrize(
-    ("sweeps", "seeds"),
-    [
-        (("dataset=mnist seed=0,1,2,3", "dataset=cifar10 seed=0,1,2", "dataset=cifar100 seed=0"), 3),
-        (("dataset=mnist seed=0", "dataset=cifar10 seed=0,1"), 1),
-    ],
-)
-def test_a_data_set_is_left_out_only_where_it_would_cost_the_verdict(tmp_path, sweeps, seeds):
-    for words in sweeps:
-        for settings in settings_for("head=fc,anfis", *words.split()):
-            store_made_up_run(tmp_path, settings)
-    contrasts = primary_contrasts(paired_differences(read_study(tmp_path)))
-    assert set(zip(contrasts["datasets"], contrasts["seeds"], strict=True)) == {("MNIST, CIFAR-10", seeds)}
-
-
-def test_opposite_effects_do_not_pass_for_none(tmp_path):
+def test_opposite_effects_do_not_pass_for_none(tmp_path, undrawn):
     for settings in settings_for("head=fc,anfis", "dataset=mnist,cifar10", "seed=0,1,2"):
         effect = {"mnist": 0.8, "cifar10": 1.25}[settings.dataset.name] if settings.head.name == "anfis" else 1
         store_made_up_run(tmp_path, settings, radius=settings.eps[1] * effect)
     page = write_report(tmp_path).read_text()
-    assert "the data sets disagree in breaking radius (MNIST -20.0%, CIFAR-10 +25.0%)" in page
+    assert "The data sets disagree in breaking radius (MNIST −20.0%, CIFAR-10 +25.0%)" in page
 
 
 def test_labels_differ_whenever_settings_do():

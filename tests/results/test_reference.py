@@ -47,7 +47,8 @@ def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robus
     assert runs
     assert not problems
     for run in runs:
-        (curve,), attacks = run.curves, [stored for stored in run.attacks if stored.record.key.protocol == "pixel"]
+        pixel = {search: stored for search, stored in run.outcomes.items() if search.protocol == "pixel"}
+        (curve,), attacks = ([each for search, each in pixel.items() if search.is_curve == b] for b in (True, False))
         worst = Evidence([stored.outcome for stored in attacks]).worst
         survived = worst.survived[:, np.isin(worst.rows, curve.outcome.rows)]
         missed = survived & (curve.outcome.radius <= np.array(worst.eps)[:, None])

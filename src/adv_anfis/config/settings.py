@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from adv_anfis.config.attacks import AnyAttack, Protocol
 from adv_anfis.config.base import Count, Radius, Schema
@@ -52,6 +52,14 @@ class EvalSettings(Schema):
 class ExplainSettings(Schema):
     image: Amount | None
     images: Count
+
+
+class ReportSettings(Schema):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    compare: str | None = None
+    baseline: str | None = None
+    dir: Folder | None = None
 
 
 class Settings(Schema):

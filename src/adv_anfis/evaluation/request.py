@@ -8,7 +8,6 @@ from adv_anfis.attacks.base import Attack
 from adv_anfis.attacks.strong import Strong
 from adv_anfis.config.attacks import AttackSettings, Protocol
 from adv_anfis.results.records import CURVE, CURVE_VERSION, ESCALATION, EvaluationKey
-from adv_anfis.support.hashing import digest
 
 CLOSING = Strong(kind="strong")
 
@@ -55,8 +54,7 @@ class Request:
         counted = [attack.traits for attack in self.attacks.values() if attack.traits.role != "other"]
         if self.escalate and counted and not any(traits.closes for traits in counted):
             # Extra attacks do not shorten its work, so that it is the same for a head that has none.
-            before = (key.model_copy(update={"examples": 0}) for key in keys if key.traits.role == "standard")
-            after = sorted(digest(key.identity())[:8] for key in before)
+            after = sorted(key.digest for key in keys if key.traits.role == "standard")
             keys.append(self._key(ESCALATION, {"after": after}, CLOSING.traits.version))
         if self.curve_images:
             keys.append(self._key(CURVE, {}, CURVE_VERSION, eps=(), images=self.curve_images))

@@ -4,36 +4,46 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from adv_anfis.report.contents import build_contents
-from adv_anfis.report.page import answers, render_report
-from adv_anfis.report.study import read_study
+from adv_anfis.config.settings import ReportSettings
+from adv_anfis.report.contents import Contents
+from adv_anfis.report.page import render_report
+from adv_anfis.results.narrowing import Wanted
+from adv_anfis.results.question import Question
+from adv_anfis.results.study import Study
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.files import locked, remove_partial_files, write_file
 from adv_anfis.support.progress import log
 
 MANIFEST = ".files.json"
 MOST_ANSWERS_PRINTED = 9
+AS_USUAL = ReportSettings()
 
 
-def write_report(results_dir: Path) -> Path:
+def write_report(results_dir: Path, settings: ReportSettings = AS_USUAL, wanted: Wanted | None = None) -> Path:
     """Returns the page's path."""
-    if not any(results_dir.glob("*/*/seed*/run.json")):
-        raise UserError(f"results_dir={results_dir} holds no finished run. Make one with `python -m adv_anfis run`.")
-    folder = results_dir / "report"
+    folder = settings.dir or results_dir / "report"
+    if results_dir.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"report.dir={folder} holds the results folder. Give the report a folder of its own.")
+    if not results_dir.is_dir():
+        raise UserError(f"results_dir={results_dir} is not a folder. Make one with `python -m adv_anfis run`.")
     with locked(folder):
-        study = read_study(results_dir)
+        study = Study.read(results_dir, wanted)
         for problem in study.problems:
             log.warning(problem)
-        contents = build_contents(study)
-        files = contents.files() | {"index.html": render_report(study, contents)}
+        contents = Contents(study, Question.of(study.groups, settings.compare, settings.baseline))
+        files = contents.files()
+        files["index.html"] = render_report(contents, folder, files, wanted or {})
         remove_partial_files(folder)
         _remove_outdated(folder, set(files))
         write_file(folder / MANIFEST, json.dumps(sorted(files)))
         for name, content in files.items():
             write_file(folder / name, content, durable=False)
-    listed = [(backbone, answer) for backbone, found in answers(study, contents).items() for answer in found]
-    for backbone, answer in listed if len(listed) <= MOST_ANSWERS_PRINTED else []:
-        log.info(f"{backbone}: {answer.opening} {answer.evidence}")
+    for answer in contents.answers * (len(contents.answers) <= MOST_ANSWERS_PRINTED):
+        log.info(
+            "\n  ".join(
+                filter(None, [answer.opening, answer.evidence, answer.next_step.text, *answer.next_step.commands])
+            )
+        )
     return folder / "index.html"
 
 

@@ -1,115 +1,92 @@
-"""Everything that a report holds, by section."""
+"""Which tables and figures a report holds, by section."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
 
-import pandas as pd
-
-from adv_anfis.report import figures, listings, means
-from adv_anfis.report.ablations import ablation_figures
-from adv_anfis.report.contrasts import exploratory_contrasts, paired_differences, primary_contrasts
-from adv_anfis.report.drawing import Drawing, Palette, styled
-from adv_anfis.report.grids import attack_tables, clean_table
-from adv_anfis.report.study import Study
-from adv_anfis.report.table import Table, csv_text, latex_document
-
-RESULT_COLUMNS = [
-    *("run", "dataset", "model", "head", "seed", "protocol", "attack", "eps", "images", "clean_accuracy"),
-    *("adversarial_accuracy", "robustness_ratio", "attack_success_rate", "verdict", "effective_rules"),
-    *("frozen_accuracy", "clamp_accuracy", "test_accuracy", "gain_over_pgd", "balanced_clean_accuracy"),
-    *("balanced_adversarial_accuracy", "weakest_class", "weakest_class_accuracy", "train", "norm", "source", "variant"),
-    *("rules_per_image", "frozen_changes"),
-]
-CURVE_COLUMNS = [
-    *("run", "dataset", "model", "head", "seed", "norm", "curve_images", "median_radius", "curve_area", "largest_eps"),
-    *("trusted", "variant"),
-]
-CLASS_COLUMNS = ["run", "norm", "eps", "class", "images", "clean_accuracy", "adversarial_accuracy"]
+from adv_anfis.report import contrasts, figures, measurements, paper
+from adv_anfis.report.ablations import ablation_figures, clean_against_robust
+from adv_anfis.report.answers import Answer
+from adv_anfis.report.contrasts import Labelled
+from adv_anfis.report.drawing import Drawing, styled, styles
+from adv_anfis.report.labels import Unit, by_dataset
+from adv_anfis.report.latex import latex, latex_document
+from adv_anfis.report.method import runs_table
+from adv_anfis.report.table import Table, csv_text
+from adv_anfis.results.comparisons import compare
+from adv_anfis.results.question import Question
+from adv_anfis.results.rows import Rows
+from adv_anfis.results.study import Study, Threat
 
 
-@dataclass
-class Section:
-    tables: list[Table] = field(default_factory=list)
-    drawings: list[Drawing] = field(default_factory=list)
-
-    def add(self, *tables: Table) -> None:
-        self.tables += [table for table in tables if table.rows]
-
-
-@dataclass
 class Contents:
-    contrasts: pd.DataFrame
-    sections: dict[str, Section]
-    data: dict[str, pd.DataFrame]
+    def __init__(self, study: Study, question: Question) -> None:
+        self.study, self.question, self.styles = study, question, styles(study.groups)
+        self.compared = [Labelled(comparison, question.key) for comparison in compare(study, question)]
+        self.answers = [
+            Answer.of(each, lead, study.results_dir)
+            for each in self.compared
+            if each.comparison.threat[0] == "pixel" and (lead := each.comparison.deciding)
+        ]
+        # Those of "files" are written, but not shown.
+        self.sections: dict[str, list[Table | Drawing]] = defaultdict(list)
+        clean, has_worst = paper.clean_table(study), any(protocol == "pixel" for protocol, _ in study.threats)
+        self._add("Table 3" if "Paper" in clean.header else "files" if has_worst else "results", clean)
+        with styled():
+            for threat in study.threats:
+                self._add_threat(threat, [each for each in self.compared if each.comparison.threat == threat])
+            self._add("training", figures.training_curves(study.groups, self.styles), runs_table(study))
+        self._add("rules", measurements.rules_table(study))
+
+    def _add(self, section: str, *items: Table | Drawing | None) -> None:
+        for item in items:
+            if isinstance(item, Drawing) or (item and item.rows):
+                self.sections[section].append(item)
+
+    def _add_threat(self, threat: Threat, compared: list[Labelled]) -> None:
+        pools, is_pixel = self.study.pools(threat), threat[0] == "pixel"
+        if compared:
+            self._add("answer" if is_pixel else "files", contrasts.dataset_table(compared))
+            self._add("answer" if is_pixel else "files", figures.forest(compared, self.styles))
+            self._add("tests" if is_pixel else "files", contrasts.contrast_table(compared))
+        for dataset, own in by_dataset(pools).items():
+            if is_pixel:
+                self._add("results", measurements.worst_table(dataset, own))
+                transfers = measurements.transfer_table(self.study, threat, dataset, Unit.of(own))
+                self._add("attacks", measurements.attack_table(dataset, own), transfers)
+            elif dataset not in paper.DATASETS:
+                self._add("normalized", measurements.attack_table(dataset, own))
+        if is_pixel:
+            self._add("results", figures.accuracy_curves(pools, self.styles), *ablation_figures(threat, pools))
+            self._add("results", clean_against_robust(pools, self.styles), measurements.imbalance_table(threat, pools))
+        self._add_papers(threat, compared if self.question == Question() else [])
+
+    def _add_papers(self, threat: Threat, compared: list[Labelled]) -> None:
+        """Under `pixel` they would repeat the worst case with weaker attacks, and are files only."""
+        is_shown = threat == paper.NORMALIZED
+        for number in paper.TABLES:
+            tables = paper.attack_tables(self.study, threat, number)
+            self._add(f"Table {number}" if is_shown else "files", *tables[:1])
+            self._add("files", *tables[1:])
+        datasets = {pair.group.setup["dataset"] for each in compared for pair in each.comparison.pairs}
+        if datasets.isdisjoint(paper.DATASETS):
+            return
+        # With nothing to leave out, Figures 3 and 4 would repeat 1 and 2.
+        for number in (1, 2, 3, 4) if "cifar100" in datasets else (1, 2):
+            if every := [bars for each in compared if (bars := paper.Bars.of(each, number))]:
+                drawing = figures.mean_ratios(threat, number, every, self.styles)
+                self._add(f"Figure {number}" if is_shown else "files", drawing)
+                self._add("files", paper.figure_table(threat, number, every))
+        self._add("claims", paper.claims_table(compared) if is_shown else None)
 
     def files(self) -> dict[str, str | bytes]:
-        files: dict[str, str | bytes] = {f"{name}.csv": csv_text(frame) for name, frame in self.data.items()}
-        tables = [table for section in self.sections.values() for table in section.tables]
-        for table in tables:
-            formats = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
-            files |= {f"tables/{table.name}.{suffix}": text for suffix, text in formats.items()}
-        files["tables/all.tex"] = latex_document(tables)
-        for drawing in (drawing for section in self.sections.values() for drawing in section.drawings):
-            files |= {f"figures/{drawing.name}.png": drawing.png, f"figures/{drawing.name}.pdf": drawing.pdf}
-        return files
-
-
-def _protocol_section(study: Study, protocol: str, palette: Palette) -> Section:
-    section, rows = Section(), study.rows[study.rows["protocol"] == protocol]
-    section.add(*attack_tables(study, protocol))
-    for number, attack, with_cifar100 in means.FIGURES:
-        if panels := means.comparisons(rows, attack, with_cifar100):
-            name, caption = f"{protocol}-figure{number}", means.heading(number, attack, with_cifar100, protocol)
-            section.add(means.means_table(name, caption, panels, protocol))
-            section.drawings.append(figures.mean_ratios(name, caption, panels, protocol, palette))
-    return section
-
-
-def _further_section(study: Study, palette: Palette) -> Section:
-    section = Section()
-    section.add(listings.rules_table(study), listings.imbalance_table(study), *listings.transfer_tables(study))
-    worst = study.rows[study.rows["attack"] == "worst"]
-    if len(worst):
-        section.drawings += ablation_figures(study, palette)
-    if len(worst.drop_duplicates(["model_label", "head_label", "condition"])) > 1:
-        section.drawings.append(figures.clean_against_robust(worst, palette))
-    return section
-
-
-def _data_files(study: Study, contrasts: pd.DataFrame, differences: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    order = ["run", "protocol", "norm", "images", "attack", "source", "variant", "eps"]
-    per_class = [
-        (run, norm, eps, *entry)
-        for run, norm, eps, entries in study.rows[["run", "norm", "eps", "per_class"]].itertuples(index=False)
-        for entry in entries
-    ]
-    optional = {
-        "curves": study.curves[CURVE_COLUMNS],
-        "contrasts": contrasts,
-        "contrasts_by_cell": exploratory_contrasts(differences),
-        "per_class": pd.DataFrame(per_class, columns=CLASS_COLUMNS),
-    }
-    results = study.rows.sort_values(order, kind="stable")[RESULT_COLUMNS]
-    return {"results": results} | {name: frame for name, frame in optional.items() if len(frame)}
-
-
-def build_contents(study: Study) -> Contents:
-    differences = paired_differences(study)
-    contrasts = primary_contrasts(differences)
-    palette = Palette(study.runs["model_label"], study.runs["head_label"])
-    protocols = [protocol for protocol in ("pixel", "normalized") if (study.rows["protocol"] == protocol).any()]
-    sections = {name: Section() for name in ("answer", "clean", "paper", "training")}
-    with styled():
-        for protocol in protocols:
-            sections[protocol] = _protocol_section(study, protocol, palette)
-            sections["answer"].add(listings.contrast_table(contrasts, protocol))
-            if len(own := contrasts[contrasts["protocol"] == protocol]):
-                sections["answer"].drawings.append(figures.forest(own, protocol, palette))
-        if len(study.curves):
-            sections["pixel"].tables.insert(0, listings.radius_table(study))
-            sections["pixel"].drawings.insert(0, figures.accuracy_curves(study, palette))
-        sections["further"] = _further_section(study, palette)
-        if any(run.record.history for run in study.stored):
-            sections["training"].drawings.append(figures.training_curves(study, palette))
-    sections["clean"].add(clean_table(study))
-    sections["paper"].add(listings.claims_table(contrasts), listings.published_table(study))
-    return Contents(contrasts, sections, _data_files(study, contrasts, differences))
+        rows, compared = Rows(self.study), self.compared
+        data = {"results": rows.results(), "curves": rows.curves(), "per_class": rows.per_class()}
+        data |= {"contrasts": contrasts.contrast_rows(compared), "contrasts_by_cell": contrasts.cell_rows(compared)}
+        files: dict[str, str | bytes] = {f"{name}.csv": csv_text(frame) for name, frame in data.items() if len(frame)}
+        items = [item for section in self.sections.values() for item in section]
+        for item in items:
+            if isinstance(item, Table):
+                formats = {"csv": item.csv(), "md": item.markdown(), "tex": latex(item)}
+                files |= {f"tables/{item.name}.{suffix}": text for suffix, text in formats.items()}
+            else:
+                files |= {f"figures/{item.name}.png": item.png, f"figures/{item.name}.pdf": item.pdf}
+        return files | {"tables/all.tex": latex_document([item for item in items if isinstance(item, Table)])}

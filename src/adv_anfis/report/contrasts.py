@@ -1,115 +1,140 @@
-"""Each head against FC, paired by seed."""
+"""The comparisons as tables, and as rows of CSV files."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from adv_anfis.report.labels import BASELINE, in_order
-from adv_anfis.report.study import Study
-from adv_anfis.results.curves import area, log_radius_difference
-from adv_anfis.results.statistics import FEWEST_SEEDS, Estimate, verdicts
+from adv_anfis.report import labels
+from adv_anfis.report.table import MISSING, Entry, Row, Table, counted, shown
+from adv_anfis.results.comparisons import Comparison, Contrast
+from adv_anfis.results.metrics import COMPARED, METRICS
+from adv_anfis.results.statistics import Estimate
+from adv_anfis.results.study import Group, Threat
+from adv_anfis.support.variants import qualified
+
+MAIN_MEASURES = ("log_radius", "adversarial_accuracy", "test_accuracy")
+PARTIAL = "Not all runs have had the closing search, so it is left out, and the worst cases may be too high."
 
 
 @dataclass(frozen=True)
-class Measure:
-    title: str
-    unit: str
-    # Differences within this margin count as none.
-    margin: float
+class Labelled:
+    """A comparison of two values of `key`."""
 
-    def scaled(self, difference: float) -> float:
-        return 100 * (math.expm1(difference) if self.unit == "%" else difference)
+    comparison: Comparison
+    key: str
 
-    def shown(self, difference: float, sign: str = "+") -> str:
-        return f"{self.scaled(difference):{sign}.1f}" if self.unit == "%" else f"{self.scaled(difference):{sign}.2f}"
+    @property
+    def groups(self) -> Sequence[Group]:
+        return self.comparison.pairs[0].groups
 
+    @property
+    def sides(self) -> list[str]:
+        """The value that is judged, and the baseline."""
+        return [labels.value_name(group, self.key) for group in reversed(self.groups)]
 
-MEASURES = {
-    "log_radius": Measure("breaking radius", "%", math.log(1.05)),
-    "test_accuracy": Measure("clean accuracy", " points", 0.01),
-    "curve_area": Measure("curve area", " points", 0.01),
-    "adversarial_accuracy": Measure("adversarial accuracy", " points", 0.01),
-    "robustness_ratio": Measure("robustness ratio", " points", 0.01),
-}
-FAMILY = ["protocol", "condition", "measure", "head_label"]
-CELL = ["dataset_label", "attack_label", "eps"]
-PAIR = ["protocol", "condition", "model_label", *CELL, "seed"]
-DIFFERENCE_COLUMNS = [*FAMILY, "model_label", *CELL, "seed", "difference", "images"]
-CONTRAST_COLUMNS = [*FAMILY, "model_label", "datasets", "seeds", "mean", "low", "high", "p", "verdict", "detectable"]
+    @property
+    def context(self) -> str:
+        norm, model = self.comparison.threat[1], labels.model_name(self.groups[1], self.key)
+        return qualified(model, norm * (norm != "Linf"), labels.details(self.groups[1], "dataset"))
+
+    @property
+    def name(self) -> Entry:
+        return Entry(f"{self.context}: {' vs. '.join(self.sides)}").marked(PARTIAL, self.comparison.is_partial)
 
 
-def _paired(table: pd.DataFrame) -> pd.DataFrame:
-    is_baseline = table["head_label"] == BASELINE
-    return table[~is_baseline].merge(table[is_baseline], on=PAIR, suffixes=("", "_fc"))
+def scaled(measure: str, difference: float) -> float:
+    return 100 * (math.expm1(min(difference, 20)) if METRICS[measure].is_logarithm else difference)
 
 
-def _on_shared_images(pair: Any) -> dict[str, float]:
-    shared = ~np.isnan(pair.radii) & ~np.isnan(pair.radii_fc)
-    radii, baseline = pair.radii[shared], pair.radii_fc[shared]
-    areas = area(radii, pair.largest_eps) - area(baseline, pair.largest_eps)
-    return {"log_radius": log_radius_difference(radii, baseline), "curve_area": areas}
+def unit(measure: str) -> str:
+    return "%" if METRICS[measure].is_logarithm else " points"
 
 
-def paired_differences(study: Study) -> pd.DataFrame:
-    """One row for each measure, cell and seed that a head shares with FC."""
-    rows = study.rows[(study.rows["attack"] == "worst") | (study.rows["protocol"] == "normalized")]
-    whole: dict[str, Any] = {"attack_label": "", "eps": -1.0}
-    attacked, clean = _paired(rows), _paired(rows.assign(**whole).drop_duplicates([*PAIR, "run"]))
-    parts = [
-        pairs.assign(measure=measure, difference=pairs[measure] - pairs[f"{measure}_fc"], images=pairs[images])
-        for pairs, measure, images in (
-            (clean, "test_accuracy", "test_images"),
-            (attacked, "adversarial_accuracy", "images"),
-            (attacked, "robustness_ratio", "images"),
-        )
-    ]
-    curves = _paired(study.curves[study.curves["trusted"].astype(bool)].assign(protocol="pixel", **whole))
-    found = [_on_shared_images(pair) for pair in curves.itertuples()]
-    for measure in ("log_radius", "curve_area"):
-        parts.append(curves.assign(measure=measure, difference=[each[measure] for each in found], images=math.inf))
-    filled = [part[DIFFERENCE_COLUMNS] for part in parts if len(part)]
-    return pd.concat(filled).dropna(subset="difference") if filled else pd.DataFrame(columns=DIFFERENCE_COLUMNS)
+def measure_name(measure: str, threat: Threat, with_unit: bool = False) -> str:
+    is_worst = measure == "adversarial_accuracy" and threat[0] == "pixel"
+    name = "worst-case accuracy" if is_worst else METRICS[measure].title
+    return f"{name.capitalize()}, {unit(measure).strip()}" if with_unit else name
 
 
-def _averaged(differences: pd.DataFrame) -> tuple[Estimate, str]:
-    """Over the seeds that the most cells share; a cell with too few for a verdict does not cost the others theirs."""
-    by_cell = differences.pivot(index=CELL, columns="seed", values="difference")
-    present = by_cell.notna().to_numpy()
-    shared = (first & second for first in np.unique(present, axis=0) for second in np.unique(present, axis=0))
-    seeds = max(
-        filter(np.any, shared),
-        key=lambda chosen: (chosen.sum() >= FEWEST_SEEDS, (present >= chosen).all(1).sum(), chosen.sum()),
+def difference(contrast: Contrast, with_unit: bool = False) -> Entry:
+    estimate, measure = contrast.estimate, contrast.measure
+    mean, low, high = (scaled(measure, value) for value in (estimate.mean, *estimate.interval))
+    text = shown(mean, 1, "+") + unit(measure) * with_unit
+    if not contrast.is_tested:
+        return Entry(text, {"": mean})
+    return Entry(f"{text} ({shown(low, 1, '+')} to {shown(high, 1, '+')})", {"": mean, " low": low, " high": high})
+
+
+def datasets_of(contrast: Contrast) -> list[str]:
+    return [labels.dataset_name(pair.group) for pair in contrast.pairs]
+
+
+def _note(every: Sequence[Labelled]) -> str:
+    protocol, norm = every[0].comparison.threat
+    is_tested = any(contrast.is_tested for each in every for contrast in each.comparison.contrasts.values())
+    threat = f"Under {labels.title(norm)} attack." if protocol == "pixel" else labels.NOT_ROBUSTNESS
+    note = f"{threat} The first model minus the second, paired by seed and averaged over ε."
+    return note + " Brackets hold 95% intervals over seeds." * is_tested
+
+
+def dataset_table(every: Sequence[Labelled]) -> Table:
+    threat, rows = every[0].comparison.threat, list[Row]()
+    for each in every:
+        for pair in each.comparison.pairs:
+            row: Row = {"Comparison": each.name, "Data set": labels.dataset_name(pair.group)}
+            row["Seeds"] = Entry.number(len(pair.seeds), 0)
+            for measure in MAIN_MEASURES:
+                row[column := measure_name(measure, threat, True)] = MISSING
+                if found := Contrast.of([pair], measure):
+                    fewer = f"From {counted(len(found.seeds), 'seed')}; the search was unreliable on the others."
+                    row[column] = difference(found).marked(fewer, found.seeds != pair.seeds)
+            baseline, own = (pair.runs(side)[0].record.parameters for side in (0, 1))
+            rows.append(row | {"Parameters": Entry(f"{own:,} vs. {baseline:,}", {"": own, ", baseline": baseline})})
+    return Table.of(labels.file_name(threat, "by-dataset"), "Differences on each data set", rows, _note(every), 2)
+
+
+def contrast_table(every: Sequence[Labelled]) -> Table:
+    threat, rows = every[0].comparison.threat, list[Row]()
+    for each in every:
+        for measure, contrast in each.comparison.contrasts.items():
+            row: Row = {"Comparison": each.name, "Measure": measure_name(measure, threat, True)}
+            row |= {"Data sets": ", ".join(datasets_of(contrast)), "Verdict": contrast.verdict}
+            p = Entry("<0.001", {"": contrast.p}) if contrast.p < 0.001 else Entry.number(contrast.p, 3)
+            rows.append(
+                row | {"Seeds": Entry.number(len(contrast.seeds), 0), "Difference": difference(contrast), "p": p}
+            )
+    note = f"{_note(every)} Data sets count equally. Verdicts and p carry Holm's correction over the backbones."
+    return Table.of(labels.file_name(threat, "contrasts"), "Tests of the difference in every measure", rows, note, 4)
+
+
+def _row(each: Labelled, measure: str, estimate: Estimate, **where: object) -> dict[str, object]:
+    group, (protocol, norm), (low, high) = each.groups[1], each.comparison.threat, estimate.interval
+    row: dict[str, object] = {"protocol": protocol, "norm": norm, "partial": each.comparison.is_partial}
+    row |= {"compared": each.key, "value": each.sides[0], "baseline": each.sides[1], "measure": measure}
+    row |= {f"{axis}_label": labels.part_name(group, axis) for axis in ("head", "model")}
+    row |= {"condition": labels.details(group, "train"), **where}
+    return row | {"seeds": estimate.seeds, "mean": estimate.mean, "low": low, "high": high}
+
+
+def contrast_rows(every: Sequence[Labelled]) -> pd.DataFrame:
+    return pd.DataFrame(
+        _row(each, measure, contrast.estimate, datasets=", ".join(datasets_of(contrast)))
+        | {"p": contrast.p, "verdict": contrast.verdict, "detectable": contrast.estimate.detectable(contrast.tests)}
+        for each in every
+        for measure, contrast in each.comparison.contrasts.items()
     )
-    covered = by_cell.iloc[np.flatnonzero((present >= seeds).all(1)), np.flatnonzero(seeds)]
-    datasets = in_order(covered.index.get_level_values("dataset_label"))
-    # Data sets count equally, however many ε each has.
-    per_seed = covered.groupby(level="dataset_label").mean().mean()
-    return Estimate.of(per_seed, 1 / (len(covered) * differences["images"].max())), ", ".join(datasets)
 
 
-def _interval(estimate: Estimate) -> tuple[int, float, float, float]:
-    return estimate.seeds, estimate.mean, estimate.mean - estimate.half_width, estimate.mean + estimate.half_width
-
-
-def primary_contrasts(differences: pd.DataFrame) -> pd.DataFrame:
-    """One for each backbone, averaged over data sets and ε, with Holm's correction over the backbones."""
-    rows = []
-    for family, part in differences.groupby(FAMILY):
-        models = in_order(part["model_label"])
-        estimates, datasets = zip(*(_averaged(part[part["model_label"] == model]) for model in models), strict=True)
-        judged = verdicts(estimates, MEASURES[str(family[2])].margin)
-        for model, estimate, covered, (verdict, p) in zip(models, estimates, datasets, judged, strict=True):
-            rows.append((*family, model, covered, *_interval(estimate), p, verdict, estimate.detectable(len(models))))
-    return pd.DataFrame(rows, columns=CONTRAST_COLUMNS)
-
-
-def exploratory_contrasts(differences: pd.DataFrame) -> pd.DataFrame:
-    """Single cells, with no correction and no verdict."""
-    keys = [*FAMILY, "model_label", *CELL]
-    cells = differences.groupby(keys).agg(values=("difference", list), images=("images", "max"))
-    intervals = [_interval(Estimate.of(values, 1 / images)) for values, images in cells.itertuples(index=False)]
-    table = pd.DataFrame(intervals, cells.index, ["seeds", "mean", "low", "high"]).reset_index()
-    return table.assign(eps=table["eps"].where(table["eps"] >= 0), kind="exploratory")
+def cell_rows(every: Sequence[Labelled]) -> pd.DataFrame:
+    """With no correction and no verdict."""
+    return pd.DataFrame(
+        _row(each, measure, estimate, dataset_label=labels.dataset_name(pair.group), kind="exploratory")
+        | ({"attack_label": labels.attack_names(a for a, _ in cells)[cell[0]], "eps": cell[1]} if cell else {})
+        for each in every
+        for pair in each.comparison.pairs
+        for measure in COMPARED
+        for cells in [list(filter(None, pair.cells(measure)))]
+        for cell, estimate in pair.by_cell(measure)
+    )

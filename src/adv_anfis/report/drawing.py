@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +12,10 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adv_anfis.report.labels import in_order, title
+from adv_anfis.results.study import Group
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
-HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---", "ooo")
 LINES = ("-", "--", ":", "-.")
 MARKERS = "os^Dv<>PX*"
 STYLE: Any = {
@@ -25,30 +24,26 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "hatch.linewidth": 0.6,
+    "lines.markersize": 4.5,
     "pdf.fonttype": 42,
     # A user's $ is a dollar sign.
     "text.parse_math": False,
 }
 DOTS_PER_INCH = 150
+type Styles = dict[Group, dict[str, Any]]
 
 
-class Palette:
-    """One colour for each backbone and one pattern for each head, the same in every figure."""
+def styles(groups: Sequence[Group]) -> Styles:
+    """A colour for each head and recipe, a line for each backbone, and a marker for both; the same in every figure."""
+    by_head = sorted(groups, key=lambda group: (group.setup["head"] != "fc", group.setup["head"] != "anfis"))
+    heads = list(dict.fromkeys(group.portable.without("model") for group in by_head))
+    models = list(dict.fromkeys(group.setup.part("model") for group in groups))
 
-    def __init__(self, models: Iterable[str], heads: Iterable[str]) -> None:
-        self.models = list(dict.fromkeys([*map(title, ("convnet", "vgg", "resnet18")), *in_order(models)]))
-        self.heads = list(dict.fromkeys([*map(title, ("fc", "anfis")), *in_order(heads)]))
+    def style(head: int, model: int) -> dict[str, Any]:
+        colour, marker = COLOURS[(head if len(heads) > 1 else model) % len(COLOURS)], head + model * len(heads)
+        return {"color": colour, "marker": MARKERS[marker % len(MARKERS)], "linestyle": LINES[model % len(LINES)]}
 
-    def colour(self, model: str) -> str:
-        return COLOURS[self.models.index(model) % len(COLOURS)]
-
-    def pattern(self, head: str, choices: Any) -> Any:
-        return choices[self.heads.index(head) % len(choices)]
-
-    def line(self, model: str, head: str, **changes: Any) -> dict[str, Any]:
-        style = {"linestyle": self.pattern(head, LINES), "marker": self.pattern(head, MARKERS)}
-        return {"color": self.colour(model), **style, **changes}
+    return {g: style(heads.index(g.portable.without("model")), models.index(g.setup.part("model"))) for g in groups}
 
 
 @dataclass(frozen=True)

@@ -1,143 +1,80 @@
 """The report's page."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from itertools import chain, zip_longest
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import pandas as pd
-
+from adv_anfis.report.answers import left_out
 from adv_anfis.report.contents import Contents
-from adv_anfis.report.contrasts import MEASURES
-from adv_anfis.report.grids import models_in, of_model
 from adv_anfis.report.html import picture_uri, render
-from adv_anfis.report.labels import in_order, model_name
-from adv_anfis.report.listings import difference_text, verdict_text
-from adv_anfis.report.study import Study
+from adv_anfis.report.labels import Unit, by_dataset, dataset_name, full_name, model_name, title
+from adv_anfis.report.method import method
+from adv_anfis.report.paper import CREDIT
+from adv_anfis.results.metrics import METRICS
+from adv_anfis.results.narrowing import Wanted
 from adv_anfis.results.outcomes import NORMALIZED_WARNING
 from adv_anfis.results.plans import read_plans
-from adv_anfis.results.statistics import FEWEST_SEEDS
 from adv_anfis.results.store import explanation_path
-from adv_anfis.support.variants import qualified
+from adv_anfis.results.study import Pool, Study
 
-OPENINGS = {
-    "better": "{head} is more robust than FC.",
-    "worse": "{head} is less robust than FC.",
-    "equivalent": "{head} is as robust as FC.",
-    "undecided": "These runs cannot tell whether {head} is more or less robust than FC.",
-    "too few seeds": f"Judging {{head}} against FC takes at least {FEWEST_SEEDS} seeds.",
-}
-MOST_TRIPLES = 12
+MOST_EXAMPLES = 6
 
 
-@dataclass(frozen=True)
-class Answer:
-    verdict: str
-    opening: str
-    evidence: str
-
-
-def _disagreement(lead: Any, cells: pd.DataFrame) -> str:
-    """A gain on one data set and a loss on another can average to "as robust as"."""
-    measure, own = MEASURES[lead.measure], cells[(cells["measure"] == lead.measure) & (cells["seeds"] >= FEWEST_SEEDS)]
-    means = own.groupby("dataset_label")["mean"].mean()
-    if not (means.min() < -measure.margin and means.max() > measure.margin):
-        return ""
-    listed = ", ".join(f"{name} {measure.shown(means[name])}{measure.unit}" for name in in_order(means.index))
-    return f" That is on average: the data sets disagree in {measure.title} ({listed})."
-
-
-def _answer(contrasts: pd.DataFrame, cells: pd.DataFrame, head: str) -> Answer:
-    found: dict[Any, Any] = {contrast.measure: contrast for contrast in contrasts.itertuples()}
-    lead = next((found[key] for key in ("log_radius", "adversarial_accuracy") if key in found), None)
-    sentences = [
-        f"{MEASURES[key].title.capitalize()} {difference_text(found[key])}, {verdict_text(found[key])}."
-        for key in ("log_radius", "test_accuracy", "curve_area", "adversarial_accuracy")
-        if key in found
+def _examples_of(pool: Pool, unit: Unit) -> list[dict[str, str]]:
+    run = pool.runs()[0]
+    outcome = next((each for each in pool.assessments()[0].outcomes.values() if each.examples), None)
+    kept: Any = outcome.examples if outcome else {}
+    return [
+        {
+            "run": f"{full_name(pool.group)}, seed {run.seed}, on {title(run.setup['dataset'])}",
+            "attack": f"{title(outcome.attack) if outcome else ''} at {unit(eps)}",
+            "label": run.record.data.classes[kept["labels"][n]],
+            "prediction": run.record.data.classes[kept["predictions"][n]],
+            "clean": picture_uri(kept["clean"][n]),
+            "change": picture_uri(127.5 + kept["change"][n]),
+            "adversarial": picture_uri(kept["clean"][n] + kept["change"][n] / 127 * 255 * kept["largest_change"][n]),
+        }
+        for n, eps in enumerate(kept.get("eps", []))
     ]
-    if lead is None:
-        return Answer("undecided", OPENINGS["undecided"].format(head=head), " ".join(sentences))
-    basis = f"From {lead.seeds} seed{'s' * (lead.seeds > 1)} on {lead.datasets}."
-    if lead.measure != "log_radius":
-        basis += " There are no breaking radii to go by, and accuracies near 0 cannot tell heads apart."
-    opening = OPENINGS[lead.verdict].format(head=head) + _disagreement(lead, cells)
-    return Answer(lead.verdict, opening, " ".join([*sentences, basis]))
 
 
-def answers(study: Study, contents: Contents) -> dict[str, list[Answer]]:
-    """By backbone."""
-    found: dict[str, list[Answer]] = {model: [] for model in in_order(study.runs["model_label"])}
-    pixel = contents.contrasts.query("protocol == 'pixel'")
-    for condition, head, model in models_in(pixel):
-        cells = contents.data["contrasts_by_cell"].query("protocol == 'pixel'")
-        own, own_cells = (of_model(table, (condition, head, model)) for table in (pixel, cells))
-        found[model].append(_answer(own, own_cells, qualified(head, condition)))
-    return found
+def _examples(study: Study) -> list[dict[str, str]]:
+    """Data sets take turns, and so do the models of each."""
+
+    def in_turns[T](lists: list[list[T]]) -> list[T]:
+        return [each for each in chain(*zip_longest(*lists)) if each]
+
+    datasets = by_dataset(pool for threat in study.threats for pool in study.pools(threat)).values()
+    return in_turns([in_turns([_examples_of(pool, Unit.of(own)) for pool in own]) for own in datasets])[:MOST_EXAMPLES]
 
 
-def _triples(study: Study) -> list[dict[str, Any]]:
-    """From each model's first seed, taking turns so that every data set gets some."""
-    runs = {run.path: run for run in study.stored}
-    firsts = study.runs.sort_values("seed", kind="stable").drop_duplicates(
-        ["dataset_label", "model_label", "head_label"]
-    )
-    firsts = firsts.assign(turn=firsts.groupby("dataset_label").cumcount())
-    ranked = []
-    for row in firsts.to_dict("records"):
-        run = runs[row["run"]]
-        examples: Any = next((unit.outcome.examples for unit in run.attacks if unit.outcome.examples), {})
-        ranked += [((number, row["turn"]), row, examples, number) for number in range(len(examples.get("eps", [])))]
-    triples = []
-    for _, row, examples, number in sorted(ranked, key=lambda entry: entry[0])[:MOST_TRIPLES]:
-        clean, change = examples["clean"][number], examples["change"][number].astype(float)
-        classes = runs[row["run"]].record.data.classes
-        triples.append(
-            {
-                "model": f"{model_name(row['model_label'], row['head_label'])}, {row['dataset_label']}",
-                "eps": examples["eps"][number],
-                "label": classes[examples["labels"][number]],
-                "prediction": classes[examples["predictions"][number]],
-                "clean": picture_uri(clean),
-                "change": picture_uri(127.5 + change),
-                "adversarial": picture_uri(clean + change / 127 * 255 * examples["largest_change"][number]),
-            }
-        )
-    return triples
+def _heading(contents: Contents) -> str:
+    groups, key = contents.study.groups, contents.question.key
+    if len(groups) == 1:
+        return f"{model_name(groups[0])} on {dataset_name(groups[0])}"
+    subject = {"head": "the head", "model": "the backbone", "train": "the training"}.get(key, key)
+    return f"Does {subject} change a model's robustness?" if contents.compared else "Robustness to adversarial attack"
 
 
-def _inventory(study: Study) -> list[dict[str, Any]]:
-    entries = []
-    for run, row in zip(study.stored, study.runs.to_dict("records"), strict=True):
-        page = explanation_path(study.results_dir, run.path)
-        keys = [unit.record.key for unit in (*run.attacks, *run.curves)]
-        entries.append(
-            {
-                "path": run.path,
-                "record": run.record,
-                "variant": row["variant"],
-                "attacks": ", ".join(sorted({f"{key.name} ({key.protocol}, {key.images})" for key in keys})),
-                "training_seconds": sum(epoch.seconds for epoch in run.record.history),
-                "attack_seconds": sum(unit.record.seconds for unit in (*run.attacks, *run.curves)),
-                "link": f"../explain/{quote(page.name)}" if page.exists() else None,
-            }
-        )
-    return entries
-
-
-def render_report(study: Study, contents: Contents) -> str:
-    planned = [(cell, cell.state(study.results_dir)) for cell in read_plans(study.results_dir)[0]]
-    records = [run.record for run in study.stored]
+def render_report(contents: Contents, folder: Path, files: Collection[str], wanted: Wanted) -> str:
+    study, here = contents.study, folder.resolve()
+    planned = [(cell.label, cell.state(study.results_dir)) for cell in read_plans(study.results_dir)[0]]
+    pages = {run.path: explanation_path(study.results_dir, run.path).resolve() for run in study.runs}
     return render(
         "report.html",
-        answers=answers(study, contents),
-        sections=contents.sections,
-        data_files=list(contents.data),
+        heading=_heading(contents),
+        wanted=wanted,
+        warnings=[*study.problems, *(f"{run.path}: {text}" for run in study.runs for text in run.record.warnings)],
+        answers=contents.answers,
+        left_out=list(left_out(study, contents.question)),
+        unfinished=[(label, state) for label, state in planned if state != "done"],
+        sections=dict(contents.sections),
+        examples=_examples(study),
+        explained={run: p.relative_to(here, walk_up=True).as_posix() for run, p in pages.items() if p.exists()},
+        credit=CREDIT,
         normalized_warning=NORMALIZED_WARNING,
-        triples=_triples(study),
-        inventory=_inventory(study),
-        unfinished=[(cell.label, state) for cell, state in planned if state != "done"],
-        problems=study.problems,
-        warnings=[f"{run.path}: {warning}" for run in study.stored for warning in run.record.warnings],
-        data_notes=sorted({f"{each.run.dataset.name}: {note}" for each in records for note in each.data.notes}),
-        recipes=sorted({(each.run.train.name, each.run.train.epochs) for each in records if each.run.train}),
-        machines=sorted({(each.environment.device, tuple(each.environment.versions.items())) for each in records}),
+        method=method(study),
+        metrics=METRICS.values(),
+        data_files=[name for name in files if "/" not in name],
     )

@@ -20,7 +20,6 @@ def median_radius(radii: Radii) -> float:
     return float(np.median(radii[radii > 0])) if radii.any() else np.nan
 
 
-def log_radius_difference(radii: Radii, baseline: Radii) -> float:
-    """The mean over the images that both models classify correctly, and that the search broke in both."""
-    both = (radii > 0) & (baseline > 0) & np.isfinite(radii) & np.isfinite(baseline)
-    return float(np.log(radii[both] / baseline[both]).mean()) if both.any() else np.nan
+def log_radii(radii: Radii) -> Radii:
+    """Undefined for an image that is misclassified as it is, or that nothing broke."""
+    return np.log(np.where((radii > 0) & np.isfinite(radii), radii, np.nan))

@@ -1,4 +1,4 @@
-"""What happened to each test image, and the metrics over that. Every table derives from here."""
+"""What happened to each test image. Every table derives from here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adv_anfis.config.attacks import Traits
+from adv_anfis.results.metrics import measured
 
 Flags = NDArray[np.bool_]
 
@@ -78,15 +79,7 @@ class Outcome:
         return on_grid if self.radius is None else np.minimum(on_grid, self.radius)
 
     def metrics(self, step: int) -> dict[str, float]:
-        clean = float(self.clean.mean())
-        adversarial = float(self.survived[step].mean()) if self.is_defined(step) else np.nan
-        ratio = adversarial / clean if clean else np.nan
-        return {
-            "clean_accuracy": clean,
-            "adversarial_accuracy": adversarial,
-            "robustness_ratio": ratio,
-            "attack_success_rate": 1 - ratio,
-        }
+        return measured("attack", self, step)
 
     @property
     def is_imbalanced(self) -> bool:

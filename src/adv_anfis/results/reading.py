@@ -1,70 +1,71 @@
-"""Reading a results folder: every intact run, with each attack counted once."""
+"""Reading a results folder: every intact run, once."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from adv_anfis.results.records import CURVE, ESCALATION, RunRecord
+from adv_anfis.results.assessment import Assessment
+from adv_anfis.results.keys import Basis, Search, Setup
+from adv_anfis.results.records import RunRecord
 from adv_anfis.results.store import RunFolder, StoredOutcome, read_outcome
 from adv_anfis.support.errors import UserError
-from adv_anfis.support.hashing import digest
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     path: str
     record: RunRecord
-    attacks: list[StoredOutcome] = field(default_factory=list)
-    curves: list[StoredOutcome] = field(default_factory=list)
+    outcomes: dict[Search, StoredOutcome]
+    _assessed: dict[Basis, Assessment] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup.of(self.record.run)
 
-def _merged(units: list[StoredOutcome]) -> StoredOutcome:
-    """One attack, stored under several ε lists. Where they overlap, the longest list counts."""
-    if len(units) == 1:
-        return units[0]
-    units = sorted(units, key=lambda unit: (-len(unit.outcome.eps), -len(unit.outcome.examples)))
-    steps: dict[float, tuple[StoredOutcome, int]] = {}
-    for unit in units:
-        for step, eps in enumerate(unit.outcome.eps):
-            steps.setdefault(eps, (unit, step))
-    ordered = [steps[eps] for eps in sorted(steps)]
-    survived = np.stack([unit.outcome.survived[step] for unit, step in ordered])
-    if units[0].record.key.protocol == "pixel":
-        survived = np.logical_and.accumulate(survived)
-    findings = tuple(unit.outcome.findings[step] for unit, step in ordered)
-    radius = np.stack([unit.outcome.smallest_breaking_eps() for unit in units]).min(0)
-    outcome = replace(units[0].outcome, eps=tuple(sorted(steps)), survived=survived, findings=findings, radius=radius)
-    return replace(units[0], outcome=outcome)
+    @property
+    def seed(self) -> int:
+        return self.record.run.seed
+
+    @cached_property
+    def samples(self) -> dict[tuple[str, str, int], frozenset[Search]]:
+        """By protocol, norm and number of images: the attacks on them, and the radius searches on any part of them."""
+        attacks = [search for search in sorted(self.outcomes) if not search.is_curve]
+        return {
+            (protocol, norm, images): frozenset(
+                search
+                for search in self.outcomes
+                if (search.protocol, search.norm) == (protocol, norm)
+                and (search.images == images or (search.is_curve and search.images < images))
+            )
+            for protocol, norm, images in dict.fromkeys((each.protocol, each.norm, each.images) for each in attacks)
+        }
+
+    def on(self, basis: Basis) -> Assessment:
+        """As if it had had these searches and no others."""
+        if basis not in self._assessed:
+            curve = self.outcomes[basis.curve].outcome if basis.curve else None
+            self._assessed[basis] = Assessment({search: self.outcomes[search] for search in basis.attacks}, curve)
+        return self._assessed[basis]
 
 
 def _read_run(folder: RunFolder, results_dir: Path, problems: list[str]) -> Run:
-    run = Run(folder.path.relative_to(results_dir).as_posix(), folder.read_record())
-    units, foreign = defaultdict(list), 0
+    name, record, found = folder.path.relative_to(results_dir).as_posix(), folder.read_record(), {}
     for path in folder.outcome_paths():
         try:
-            stored = read_outcome(path)
+            found[path.stem] = read_outcome(path)
         except UserError as error:
             problems.append(str(error).replace(str(path), path.relative_to(results_dir).as_posix()))
-            continue
-        key = stored.record.key
-        if stored.record.weights != run.record.weights:
-            foreign += 1
-        elif key.name == CURVE:
-            run.curves.append(stored)
-        else:
-            same_attack = {"eps": (), "examples": 0} | ({"attack": {}} if key.name == ESCALATION else {})
-            units[digest(key.model_copy(update=same_attack).identity())].append(stored)
-    if foreign:
-        problems.append(f"{run.path}: {foreign} outcomes belong to other weights than the run's, and are left out.")
-    run.attacks = [_merged(each) for each in units.values()]
-    return run
+    own = [stored for stored in found.values() if stored.record.weights == record.weights]
+    if foreign := len(found) - len(own):
+        problems.append(f"{name}: {foreign} outcomes belong to other weights than the run's, and are left out.")
+    keys = {stem: stored.record.key for stem, stored in found.items()}
+    by_examples = sorted(own, key=lambda stored: stored.record.key.examples)
+    return Run(name, record, {Search.of(stored.record.key, keys): stored for stored in by_examples})
 
 
 def read_runs(results_dir: Path) -> tuple[list[Run], list[str]]:
     """The runs, and a sentence about each file that could not be used."""
-    runs: list[Run] = []
+    runs: dict[tuple[Setup, int], Run] = {}
     problems: list[str] = []
     for folder in RunFolder.all_in(results_dir):
         try:
@@ -72,8 +73,6 @@ def read_runs(results_dir: Path) -> tuple[list[Run], list[str]]:
         except UserError as error:
             problems.append(str(error).replace(str(folder.path), folder.path.relative_to(results_dir).as_posix()))
             continue
-        if any(other.record.run == run.record.run for other in runs if other.record.run.seed == run.record.run.seed):
-            problems.append(f"{run.path} is a copy of another run, and is left out.")
-        else:
-            runs.append(run)
-    return runs, problems
+        if (first := runs.setdefault((run.setup, run.seed), run)) is not run:
+            problems.append(f"{run.path} has the settings and the seed of {first.path}, and is left out.")
+    return list(runs.values()), problems

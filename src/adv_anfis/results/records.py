@@ -11,6 +11,7 @@ from adv_anfis.config.attacks import Traits, declared_traits
 from adv_anfis.config.base import Schema
 from adv_anfis.config.parts import AnyBackbone, AnyHead
 from adv_anfis.config.training import TrainSettings
+from adv_anfis.support.hashing import digest
 
 FORMAT = 2
 # Raise it when a change to the code alters the weights that the same settings give.
@@ -125,6 +126,11 @@ class EvaluationKey(Schema):
     examples: int = 0
     # The run that a transferred attack was made on
     source: str | None = None
+
+    @property
+    def digest(self) -> str:
+        """The same for the same work on any run."""
+        return digest(self.model_copy(update={"examples": 0}).identity())[:8]
 
     @property
     def traits(self) -> Traits:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 LEVEL, POWER = 0.05, 0.8
-FEWEST_SEEDS = 3
+FEWEST_SEEDS, MOST_SEEDS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Estimate:
     def p_different(self) -> float:
         return 2 * self._chance_above(abs(self.mean))
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.mean - self.half_width, self.mean + self.half_width
+
     def p_equivalent(self, margin: float) -> float:
         """Two one-sided tests."""
         return self._chance_above(margin - abs(self.mean))
@@ -49,6 +53,16 @@ class Estimate:
     def detectable(self, tests: int) -> float:
         """About the smallest true difference that would have been found four times in five."""
         return (self._quantile(1 - LEVEL / 2 / tests) + self._quantile(POWER)) * self.standard_error
+
+    def seeds_needed(self, margin: float, tests: int) -> int | None:
+        """For a verdict four times in five, if the mean and the spread stay as they are."""
+        for seeds in range(max(FEWEST_SEEDS, self.seeds + 1), MOST_SEEDS + 1):
+            then, size = Estimate(seeds, self.mean, self.standard_error * math.sqrt(self.seeds / seeds)), abs(self.mean)
+            room = then._quantile(1 - LEVEL / tests) * then.standard_error
+            within = 1 - then._chance_above(margin - size - room) - then._chance_above(margin + size - room)
+            if size >= then.detectable(tests) or within >= POWER:
+                return seeds
+        return None
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -59,18 +73,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def verdicts(family: Sequence[Estimate], margin: float) -> list[tuple[str, float]]:
-    """Each estimate's verdict and adjusted p-value, with Holm's correction over the family."""
-    enough = [estimate.seeds >= FEWEST_SEEDS for estimate in family]
-    different = holm([each.p_different if ok else 1 for each, ok in zip(family, enough, strict=True)])
-    equivalent = holm([each.p_equivalent(margin) if ok else 1 for each, ok in zip(family, enough, strict=True)])
-    results = []
-    for estimate, ok, p_different, p_equivalent in zip(family, enough, different, equivalent, strict=True):
-        if not ok:
-            results.append(("too few seeds", math.nan))
-        elif p_different < LEVEL:
-            results.append(("better" if estimate.mean > 0 else "worse", p_different))
+    """Each estimate's verdict and adjusted p-value, with Holm's correction over those that have enough seeds."""
+    tested = {place: each for place, each in enumerate(family) if each.seeds >= FEWEST_SEEDS}
+    different = holm([each.p_different for each in tested.values()])
+    equivalent = holm([each.p_equivalent(margin) for each in tested.values()])
+    results = [("too few seeds", math.nan)] * len(family)
+    for place, p_different, p_equivalent in zip(tested, different, equivalent, strict=True):
+        if p_different < LEVEL:
+            results[place] = "better" if family[place].mean > 0 else "worse", p_different
         else:
-            results.append(("equivalent" if p_equivalent < LEVEL else "undecided", p_different))
+            results[place] = "equivalent" if p_equivalent < LEVEL else "undecided", p_different
     return results
 
 

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-# When more settings than this differ, each is named only where it leaves its most common value.
-MOST_ALWAYS_NAMED = 2
+# A value that this share of like things have goes without saying, so that a stray one renames no other.
+USUAL = 2 / 3
 Flat = dict[str, str]
 
 
@@ -15,27 +15,32 @@ def flatten(settings: Mapping[str, Any], prefix: str) -> Flat:
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[prefix + key] = f"{value:.10g}" if isinstance(value, float) else str(value)
+        else:
+            flat[prefix + key] = (
+                f"{value:.10g}" if isinstance(value, float) else "null" if value is None else str(value)
+            )
     return flat
 
 
-def differences(peers: Sequence[Hashable], settings: Sequence[Flat]) -> list[str]:
-    """For each item, the settings in which it differs from others with the same entry in `peers`."""
-    variants: dict[Hashable, set[frozenset[tuple[str, str]]]] = defaultdict(set)
+def unusual(peers: Sequence[Hashable], settings: Sequence[Flat]) -> list[Flat]:
+    """For each item, the settings that set it apart from others with the same entry in `peers`."""
+    keys: dict[Hashable, set[str]] = defaultdict(set)
     for peer, flat in zip(peers, settings, strict=True):
-        variants[peer].add(frozenset(flat.items()))
-    named = {}
-    for peer, distinct in variants.items():
-        flats = [dict(variant) for variant in distinct]
-        counts = {key: Counter(flat.get(key, "none") for flat in flats) for key in sorted(set().union(*flats))}
-        varying = [key for key, count in counts.items() if len(count) > 1]
-        for flat in flats:
-            values = {key: flat.get(key, "none") for key in varying}
-            if len(varying) > MOST_ALWAYS_NAMED:
-                values = {key: value for key, value in values.items() if 2 * counts[key][value] <= len(flats)}
-            named[peer, frozenset(flat.items())] = ", ".join(f"{key}={value}" for key, value in values.items())
-    return [named[peer, frozenset(flat.items())] for peer, flat in zip(peers, settings, strict=True)]
+        keys[peer].update(flat)
+    filled = [
+        [(peer, key, flat.get(key, "none")) for key in sorted(keys[peer])]
+        for peer, flat in zip(peers, settings, strict=True)
+    ]
+    sizes, counts = Counter(peers), Counter(entry for entries in filled for entry in entries)
+    return [{k: v for peer, k, v in entries if counts[peer, k, v] / sizes[peer] < USUAL} for entries in filled]
+
+
+def spelled(settings: Flat) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def differences(peers: Sequence[Hashable], settings: Sequence[Flat]) -> list[str]:
+    return list(map(spelled, unusual(peers, settings)))
 
 
 def joined(*parts: str) -> str:
@@ -54,3 +59,12 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
         return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
 
     return sorted(set(names), key=key)
+
+
+def in_order_of_value(values: Iterable[str]) -> list[str]:
+    """0.05 before 0.1."""
+    names = in_natural_order(values)
+    try:
+        return sorted(names, key=float)
+    except ValueError:
+        return names

@@ -1,0 +1,82 @@
+"""The `run` commands that would add missing work, from stored settings."""
+
+import shlex
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import yaml
+
+from adv_anfis.config.overrides import quote
+from adv_anfis.results.keys import Search, Setup, best_curve
+from adv_anfis.results.narrowing import is_same
+from adv_anfis.results.outcomes import format_eps
+from adv_anfis.results.records import ESCALATION
+from adv_anfis.support.variants import Flat, flatten
+
+NOT_TYPED = ("kind", "name", "_target_", "source", "version", "fingerprint")
+
+
+@cache
+def _defaults(group: str, choice: str) -> Flat | None:
+    """Of a built-in choice."""
+    path = files("adv_anfis.conf") / group / f"{choice}.yaml"
+    if not choice.isidentifier() or not path.is_file():
+        return None
+    entries = yaml.safe_load(path.read_text(encoding="utf-8"))
+    inherited = [_defaults(group, other) or {} for other in entries.pop("defaults", [])]
+    return {key: value for flat in [*inherited, flatten(entries, f"{group}.")] for key, value in flat.items()}
+
+
+def _changed(settings: Flat, defaults: Flat | None) -> list[str]:
+    return [
+        f"{key}={value}"
+        for key, value in settings.items()
+        if key.rpartition(".")[2] not in NOT_TYPED and not is_same(value, (defaults or {}).get(key, "null"))
+    ]
+
+
+def _run_words(setup: Setup) -> list[str]:
+    words = []
+    for axis in ("dataset", "model", "head", "train"):
+        name, kind = setup[axis], setup[f"{axis}.kind"] or ("custom" if axis == "dataset" else "")
+        choice = name if _defaults(axis, name) is not None or not kind else kind
+        words += ["weights=FILE"] if name == "imported" else [f"{axis}={choice}"]
+        words += [quote(f"{axis}.name", name)] * (choice != name) + ["dataset.path=FOLDER"] * (choice == "custom")
+        words += _changed(setup.part(axis).flat, _defaults(axis, choice))
+    return words
+
+
+def _search_words(searches: Sequence[Search], closing: bool) -> list[str]:
+    first, curve = searches[0], best_curve(searches)
+    attacks = [search.attack for search in searches if not search.is_curve and search.attack.name != ESCALATION]
+    radii = [format_eps(eps) if "/" in format_eps(eps) else repr(eps) for eps in first.eps]
+    words = [
+        f"{key}={value}" for key in ("protocol", "norm") if (value := getattr(first, key)) not in ("pixel", "Linf")
+    ]
+    words += [f"attack=[{','.join(attack.name for attack in attacks)}]", f"eps=[{','.join(radii)}]"]
+    for attack in attacks:
+        settings = {f"attack.{attack.name}.{key}": value for key, value in attack.settings.items}
+        words += _changed(settings, _defaults("attack", attack.name))
+    words.append(f"eval.images={first.images}")
+    if first.protocol == "pixel":
+        words.append(f"eval.curve_images={curve.images if curve else 0}")
+        words += ["eval.escalate=false"] * (not closing and all(each.attack.name != ESCALATION for each in searches))
+    return words
+
+
+def run_command(
+    results_dir: Path, setup: Setup, seeds: Sequence[int], searches: Sequence[Search], closing: bool = False
+) -> str:
+    """With `closing`, the closing search follows even if it is not among `searches`."""
+    is_range = len(seeds) > 4 and list(seeds) == list(range(seeds[0], seeds[-1] + 1))
+    chosen = f"range({seeds[0]},{seeds[-1] + 1})" if is_range else ",".join(map(str, seeds))
+    words = [
+        "-m",
+        *_run_words(setup),
+        f"seed={chosen}",
+        *_search_words(searches, closing),
+        f"results_dir={results_dir}",
+    ]
+    return shlex.join(["python", "-m", "adv_anfis", "run", *words])

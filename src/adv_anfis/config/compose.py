@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,11 +13,12 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 
 from adv_anfis.config.hydra_internals import config_loader
-from adv_anfis.config.norms import NormName
-from adv_anfis.config.overrides import choices_of, parse_overrides
+from adv_anfis.config.interpolation import resolved
+from adv_anfis.config.norms import NORMS, NormName
+from adv_anfis.config.overrides import choices_of, count_of, parse_overrides
 from adv_anfis.config.own import Own
 from adv_anfis.config.settings import Settings, validated
 from adv_anfis.support.errors import UserError, suggest
@@ -24,6 +26,7 @@ from adv_anfis.support.errors import UserError, suggest
 GROUPS = ("model", "head", "dataset", "train", "attack", "launcher", "experiment")
 # In an experiment's sweep, an entry with this prefix is a list of alternatives, each a few overrides.
 VARIANTS = "variants"
+MOST_CELLS = 10_000
 
 
 class Composer:
@@ -33,7 +36,8 @@ class Composer:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder.")
         self.loader, self.config_name = config_loader(config_dir), config_name
-        self._groups = cache(self.load)
+        self._groups, self._values = cache(self.load), cache(self._plain)
+        self._resolved: dict[str, Any] = {}
 
     def load(self, *words: str) -> DictConfig:
         try:
@@ -85,25 +89,27 @@ class Composer:
     def _combinations(self, master: DictConfig, typed: list[Override]) -> Iterator[list[Override]]:
         preset = dict(master.hydra.sweeper.params or {})
         variants = [parse_overrides(line.split()) for line in str(preset.pop(VARIANTS, "")).splitlines() or [""]]
-        for variant in variants:
-            axes = {
-                override.key_or_group: parse_overrides(choices_of(override))
-                for override in [
-                    *parse_overrides([f"{key}={value}" for key, value in preset.items()]),
-                    *variant,
-                    *typed,
-                ]
-            }
-            yield from map(list, itertools.product(*axes.values()))
+        crossed = parse_overrides([f"{key}={value}" for key, value in preset.items()])
+        grids = [{each.key_or_group: each for each in [*crossed, *variant, *typed]}.values() for variant in variants]
+        if not 0 < (count := sum(math.prod(map(count_of, grid)) for grid in grids)) <= MOST_CELLS:
+            raise UserError(
+                f"This sweep has {count:,} cells; a command takes 1 to {MOST_CELLS:,}. Check its lists and ranges."
+            )
+        for grid in grids:
+            yield from map(list, itertools.product(*(parse_overrides(choices_of(override)) for override in grid)))
 
-    def _settings(self, overrides: list[Override], used: set[str], unused: dict[str, UserError]) -> Settings:
-        composed = self._groups(*(str(override.input_line) for override in overrides if _is_for_hydra(override)))
+    def _plain(self, *words: str) -> Any:
+        composed = self._groups(*words)
         values: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
         )
         for group in ("model", "head"):
             if "_target_" in values.get(group, {}):
                 values[group].setdefault("name", composed.hydra.runtime.choices[group])
+        return values
+
+    def _settings(self, overrides: list[Override], used: set[str], unused: dict[str, UserError]) -> Settings:
+        values = copy.deepcopy(self._values(*(str(each.input_line) for each in overrides if _is_for_hydra(each))))
         for override in overrides:
             if not _is_for_hydra(override):
                 try:
@@ -113,7 +119,9 @@ class Composer:
                     if override.key_or_group.split(".")[0] not in GROUPS:
                         raise
                     unused[override.key_or_group] = error
-        settings: Settings = validated(Settings, _resolved(values))
+        if values.get("norm") not in list(NORMS):
+            validated(NormName, values.get("norm"), "norm")  # now, since the default eps is looked up by it
+        settings: Settings = validated(Settings, resolved(values, self._resolved))
         for part in (settings.model, settings.head, *settings.attack.values()):
             if isinstance(part, Own):
                 part.check_arguments()
@@ -143,14 +151,3 @@ def _apply(values: dict[str, Any], override: Override) -> None:
         del values[last]
     else:
         values[last] = copy.deepcopy(override.value())
-
-
-def _resolved(values: dict[str, Any]) -> Any:
-    # The default eps is looked up by it.
-    validated(NormName, values.get("norm"), "norm")
-    try:
-        return OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True)
-    except MissingMandatoryValue as error:
-        raise UserError(f"{error.full_key} has no value. Add {error.full_key}=… to the command.") from None
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None

@@ -1,10 +1,12 @@
 """Reading `key=value` words the way people type them."""
 
+import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, ValueType
 from hydra.errors import HydraException
 
 from adv_anfis.support.errors import UserError
@@ -48,6 +50,16 @@ def parse_overrides(words: Sequence[str]) -> list[Override]:
                 f"""'{word}' cannot be read. If the value is plain text, write "{key}='{value}'"."""
             ) from None
     return overrides
+
+
+def count_of(override: Override) -> int:
+    """How many values it sweeps over, without listing them."""
+    sweep: Any = override.value()
+    if override.value_type is ValueType.RANGE_SWEEP:
+        if not sweep.step:
+            raise UserError(f"'{override.input_line}' has a step of 0.")
+        return max(0, math.ceil((sweep.stop - sweep.start) / sweep.step))
+    return len(choices_of(override))
 
 
 def choices_of(override: Override) -> list[str]:

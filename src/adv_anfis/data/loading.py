@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,9 @@ SAMPLE = Path(__file__).with_name("sample.npz")
 DOWNLOADABLE = ("mnist", "fashion_mnist", "cifar10", "cifar100")
 # Copies of these circulate in many orders. Sorted by content, they all give the same splits and the same runs.
 REORDERED = ("cifar10", "cifar100")
+# Settings that have no part in the images, or none in reading them; a sweep over these reads the files once.
+UNUSED = {"allows_flip": False, "crop": 0.0, "examples": 0, "eps": {}, "train_eps": 0.0, "mean": None, "std": None}
+UNREAD = {"limit": None, "classes": None}
 
 
 def _own_source(path: Path, settings: DatasetSettings) -> Source:
@@ -52,17 +55,19 @@ def _built_in(settings: DatasetSettings, data_dir: Path, imported: bool) -> Imag
     return assemble(source, store, decoded.notes, imported=imported)
 
 
-@lru_cache(maxsize=8)
-def _load(settings_json: str, data_dir: Path, imported: bool) -> ImageSet:
+@cache
+def _read(settings_json: str, data_dir: Path, imported: bool) -> ImageSet:
     settings = DatasetSettings.model_validate_json(settings_json)
     if settings.path is None:
-        images = _built_in(settings, data_dir, imported)
-    else:
-        path = settings.path.expanduser()
-        images = cached(_own_source(path, settings), path, settings, data_dir, imported)
-    for key, values in (("mean", settings.mean), ("std", settings.std)):
-        if values and len(values) not in (1, 3):
-            raise UserError(f"dataset.{key} has {len(values)} values. Give one, or one for each of three channels.")
+        return _built_in(settings, data_dir, imported)
+    path = settings.path.expanduser()
+    return cached(_own_source(path, settings), path, settings, data_dir, imported)
+
+
+@cache
+def _load(settings_json: str, data_dir: Path, imported: bool) -> ImageSet:
+    settings = DatasetSettings.model_validate_json(settings_json)
+    images = _read(settings.model_copy(update=UNREAD).model_dump_json(), data_dir, imported)
     if settings.limit:
         images = images.limited(settings.limit)
     return images.numbered_as(settings.classes) if settings.classes else images
@@ -72,8 +77,12 @@ def load_dataset(settings: DatasetSettings, data_dir: Path, imported: bool = Fal
     """Read once per command. `imported` is for a model that was trained elsewhere."""
     if settings.size and settings.path is None:
         raise UserError("dataset.size applies to dataset=custom. Give the built-in set's .npz as its dataset.path.")
-    return _load(settings.model_dump_json(), data_dir, imported)
+    for key, values in (("mean", settings.mean), ("std", settings.std)):
+        if values and len(values) not in (1, 3):
+            raise UserError(f"dataset.{key} has {len(values)} values. Give one, or one for each of three channels.")
+    return _load(settings.model_copy(update=UNUSED).model_dump_json(), data_dir, imported)
 
 
 def forget_datasets() -> None:
+    _read.cache_clear()
     _load.cache_clear()

@@ -15,6 +15,7 @@ norm: Linf  # or L2
 eps: ${dataset.eps.${norm}}
 seed: 0
 weights: null  # a model trained elsewhere, attacked without training
+weights_key: null  # where they are in that file, such as state_dict.model; null finds them
 
 eval:
   images: null  # how many test images are attacked; null is all

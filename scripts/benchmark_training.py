@@ -18,7 +18,8 @@ from adv_anfis.accelerate.devices import choose_device, describe_device, running
 from adv_anfis.config.compose import Composer
 from adv_anfis.data.tensors import Images
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.experiment.make_model import training_job, untrained_model
+from adv_anfis.experiment.make_model import training_job
+from adv_anfis.experiment.start_model import starting_model
 from adv_anfis.training.loop import Trainer
 from adv_anfis.training.losses import MixedPrecision, training_loss
 from adv_anfis.training.optimizer import set_learning_rate
@@ -38,7 +39,7 @@ class Pictures(Dataset):
 
 
 def stock(cell, splits, device):
-    recipe, model = cell.settings.train, untrained_model(cell).to(device)
+    recipe, model = cell.settings.train, starting_model(cell.settings, cell.data)[0].to(device)
     workers = 4 if device.type == "cuda" else 0
     training = DataLoader(Pictures(splits[0]), recipe.batch_size, shuffle=True, drop_last=True, num_workers=workers)
     optimizer = torch.optim.AdamW(model.parameters(), torch.tensor(0.0), weight_decay=recipe.weight_decay)
@@ -60,14 +61,18 @@ def stock(cell, splits, device):
 def product(cell, splits, device):
     with tempfile.TemporaryDirectory() as folder, running_on(device):
         images = (Images.from_split(split, device) for split in splits)
-        trainer = Trainer(untrained_model(cell).to(device), *images, training_job(cell, Path(folder, "checkpoint")))
+        trainer = Trainer(
+            starting_model(cell.settings, cell.data)[0].to(device),
+            *images,
+            training_job(cell, Path(folder, "checkpoint")),
+        )
         return trainer.fit()[0][-1].validation_accuracy
 
 
 for settings in Composer().expand(sys.argv[1:], multirun=True)[0]:
     cell, device = Cell(settings), choose_device(settings.device)
     splits = cell.data.training_and_validation(settings.train.validation_fraction)
-    untrained_model(cell)  # both sides share the data's statistics
+    starting_model(cell.settings, cell.data)[0]  # both sides share the data's statistics
     (ours, our_time), (theirs, their_time) = (timed(lambda: side(cell, splits, device)) for side in (product, stock))  # noqa: B023
     print(
         f"{settings.label}, {describe_device(device)}: {our_time:.1f} s to {ours:.1%}; "

@@ -59,7 +59,7 @@ def backbone(in_channels, width=4):
     ],
 )
 def test_a_mistake_gets_one_short_message_before_any_work(command, monkeypatch, words, expected):
-    monkeypatch.setattr("adv_anfis.experiment.cells.load_dataset", None)
+    monkeypatch.setattr("adv_anfis.experiment.fitting.load_dataset", None)
     assert command("run", *words.split()) == 1
     assert expected in command.output
     assert len(command.output.splitlines()) == 1
@@ -111,7 +111,7 @@ def test_the_users_own_yaml_and_classes_are_used_and_editing_them_makes_a_new_ru
     words = "--config-dir", str(tmp_path / "conf"), "head=fc", "model=tiny", "attack=bim"
     command.run(*words)
     assert command.folders[0].read_record().parameters == 3 * 10 + 3 * 49 * 10
-    assert set(command.rows["attack"]) == {"bim", "worst"}
+    assert set(command.rows["attack"]) == {"bim", "escalation", "worst"}
     assert "(stored)" in command.run(*words)
     (tmp_path / "my_parts.py").write_text(OWN_HEAD + "# edited")
     command.run(*words)

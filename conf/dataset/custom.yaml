@@ -13,7 +13,6 @@ train_split: null  # your names of the splits (folders, arrays or values in a CS
 val_split: null  # null finds them by name
 test_split: null
 split_folders: true  # false takes the top folders for classes, whatever they hold
-classes: null  # all classes, in the order of the model's outputs
 channels: null  # 1 or 3; null follows the images and the model
 white: null  # the value of white in images of more than 8 bits; null infers it
 allows_flip: false

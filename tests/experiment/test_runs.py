@@ -2,10 +2,9 @@
 
 import errno
 import json
+import multiprocessing
 import os
 import shutil
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -37,9 +36,20 @@ def in_another_folder(command, name):
     return type(command)(command.results.with_name(name), command.capture)
 
 
-def start(command, *words):
-    arguments = [sys.executable, "-m", "adv_anfis", "run", f"results_dir={command.results}", *TINY, *QUICK_ATTACK]
-    return subprocess.Popen([*arguments, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+def start(command, output, *words):
+    """A process of its own, forked from a server that imports torch once for all of them."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["adv_anfis.experiment.make_model", "adv_anfis.evaluation.pipeline", "torch._dynamo"]
+    )
+    arguments = ["run", f"results_dir={command.results}", *TINY, *QUICK_ATTACK, *words]
+    script = f"""
+import sys, adv_anfis.cli
+sys.stdout = sys.stderr = open({str(output)!r}, "w", buffering=1, encoding="utf-8")
+sys.exit(adv_anfis.cli.main({arguments!r}))
+"""
+    (process := context.Process(target=exec, args=(script, {}))).start()
+    return process
 
 
 def test_run_is_evaluate_on_load_model(command):
@@ -100,17 +110,20 @@ def test_an_interrupted_training_resumes_to_the_same_weights(command, monkeypatc
     assert contents(command) == contents(whole)
 
 
-def test_killed_and_simultaneous_runs_give_one_result_computed_once(command):
+def test_killed_and_simultaneous_runs_give_one_result_computed_once(command, tmp_path):
     words = "train.epochs=12", "eval.curve_images=0"
     whole = in_another_folder(command, "whole")
     whole.run(*words)
-    with start(command, *words) as victim:
-        while victim.poll() is None and not any(command.results.glob("*/*/*/checkpoint.safetensors")):
-            time.sleep(0.005)
-        victim.kill()
+    victim = start(command, tmp_path / "killed", *words)
+    while victim.is_alive() and not any(command.results.glob("*/*/*/checkpoint.safetensors")):
+        time.sleep(0.005)
+    victim.kill()
+    victim.join()
     command("status")
     assert "0 running" in command.output
-    outputs = [process.communicate()[0] for process in [start(command, *words) for _ in range(2)]]
+    for process in [start(command, tmp_path / name, *words) for name in "ab"]:
+        process.join()
+    outputs = [(tmp_path / name).read_text() for name in "ab"]
     assert "".join(outputs).count("pgd:") == 1
     assert all("Report:" in output for output in outputs)
     assert contents(command) == contents(whole)

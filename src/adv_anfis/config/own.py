@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from hydra.utils import get_object
 from pydantic import ConfigDict, Field
 
 from adv_anfis.config.base import Schema
+from adv_anfis.config.own_code import own_modules
 from adv_anfis.support.errors import UserError, suggest
-from adv_anfis.support.hashing import file_digest
+from adv_anfis.support.hashing import digest, file_digest
 
 
 class Own(Schema):
@@ -47,6 +49,28 @@ class Own(Schema):
         for key in self.arguments.keys() - parameters.keys():
             raise UserError(f"{self.target} takes no argument '{key}'. {suggest(key, parameters)}")
 
+    @property
+    def source_file(self) -> Path:
+        return _defining_file(self.locate())
+
     def source_digest(self) -> str:
-        """Editing the target's module makes a new run."""
-        return file_digest(Path(inspect.getfile(inspect.unwrap(self.locate()))))[:12]
+        """Editing the target's module, or one of the user's that it imports, makes a new run."""
+        return _source_digest(self.locate())
+
+
+def _defined(target: Callable[..., Any]) -> Callable[..., Any]:
+    return _defined(target.func) if isinstance(target, partial) else inspect.unwrap(target)
+
+
+def _defining_file(target: Callable[..., Any]) -> Path:
+    return Path(inspect.getfile(_defined(target)))
+
+
+@cache
+def _source_digest(target: Callable[..., Any]) -> str:
+    """Taken once for each target: an edit does not change the code that this process has imported."""
+    file = _defining_file(target)
+    others = {
+        name: file_digest(path) for name, path in own_modules(_defined(target).__module__).items() if path != file
+    }
+    return (digest(file_digest(file), others) if others else file_digest(file))[:12]

@@ -73,6 +73,7 @@ class Settings(Schema):
     eps: Radii
     seed: Amount
     weights: Folder | None
+    weights_key: str | None = None
     eval: EvalSettings
     explain: ExplainSettings
     device: Annotated[str, AfterValidator(_check_device)]

@@ -6,14 +6,15 @@ from functools import cached_property
 
 from adv_anfis.config.norms import NORMS
 from adv_anfis.config.own import Own
+from adv_anfis.config.parts import Head
 from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import ImageSet
-from adv_anfis.data.loading import load_dataset
 from adv_anfis.evaluation.request import Request
+from adv_anfis.experiment.fitting import fitted_data, weights_digest
+from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.results.records import RECIPE_VERSION, DataKey, RunKey
 from adv_anfis.results.store import RunFolder
-from adv_anfis.support.errors import UserError
-from adv_anfis.support.hashing import digest, file_digest
+from adv_anfis.support.hashing import digest
 from adv_anfis.support.variants import differences, flatten, joined, qualified
 
 CURVE_SHARE, MOST_CURVE_IMAGES = 0.2, 200
@@ -24,33 +25,50 @@ class Cell:
     settings: Settings
     # What tells it from cells of its sweep that would have the same label
     variant: str = ""
+    retrained: int = 0
 
     @property
     def label(self) -> str:
         return qualified(self.settings.label, self.variant)
 
-    @property
+    @cached_property
     def data(self) -> ImageSet:
-        return load_dataset(self.settings.dataset, self.settings.data_dir)
+        return fitted_data(self.settings)
+
+    @property
+    def head(self) -> Head:
+        head, settings = self.settings.head, self.settings
+        if isinstance(head, Anfis) and head.agreement and not (settings.train.adversary or settings.weights):
+            return head.model_copy(update={"agreement_eps": head.agreement_eps or settings.dataset.train_eps})
+        return head
+
+    @property
+    def sources(self) -> dict[str, str]:
+        settings = self.settings
+        parts = {"model": settings.model, "head": settings.head}
+        sources = {name: part.source_digest() for name, part in parts.items() if isinstance(part, Own)}
+        if settings.weights:
+            content = weights_digest(settings.weights)
+            sources["weights"] = (digest(content, settings.weights_key) if settings.weights_key else content)[:12]
+        return sources | ({"retrained": str(self.retrained)} if self.retrained else {})
 
     @cached_property
     def run(self) -> RunKey:
         settings, dataset = self.settings, self.settings.dataset
-        parts = {"model": settings.model, "head": settings.head}
-        sources = {name: part.source_digest() for name, part in parts.items() if isinstance(part, Own)}
-        if settings.weights:
-            if not settings.weights.is_file():
-                raise UserError(f"weights={settings.weights} is not a file.")
-            sources["weights"] = file_digest(settings.weights)[:12]
         return RunKey(
             dataset=DataKey(name=dataset.name, fingerprint=self.data.fingerprint, mean=dataset.mean, std=dataset.std),
             model=settings.model,
-            head=settings.head,
+            head=self.head,
             train=None if settings.weights else settings.train,
             seed=settings.seed,
             version=RECIPE_VERSION,
-            sources=sources,
+            sources=self.sources,
         )
+
+    @property
+    def successor(self) -> Cell:
+        """Where a model goes that had to be trained again and came out different."""
+        return Cell(self.settings, self.variant, self.retrained + 1)
 
     @cached_property
     def folder(self) -> RunFolder:

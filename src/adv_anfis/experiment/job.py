@@ -23,9 +23,9 @@ def planned(cell: Cell) -> PlannedCell:
 
 
 def mark_done(work: StoredWork) -> None:
-    cell, results_dir = work.cell, work.cell.settings.results_dir
-    paths = [cell.folder.record_path, *map(work.path, work.request.keys)]
-    files = [path.relative_to(cell.folder.path).as_posix() for path in paths]
+    cell, results_dir = work.asked, work.cell.settings.results_dir
+    paths = [work.cell.folder.record_path, *map(work.path, work.request.keys)]
+    files = [path.relative_to(cell.folder.path, walk_up=True).as_posix() for path in paths]
     if planned(cell).marker(results_dir) != {"state": "done", "files": files, "error": ""}:
         planned(cell).mark(results_dir, "done", files)
 

@@ -1,4 +1,4 @@
-"""Making a cell's model, by training or by import, and storing it."""
+"""Making a cell's model, by training or by import."""
 
 import hashlib
 from pathlib import Path
@@ -10,41 +10,36 @@ from adv_anfis.config.training import AdversarySettings
 from adv_anfis.data.images import Split
 from adv_anfis.data.tensors import Images
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.models.classifier import Classifier, build_classifier
+from adv_anfis.experiment.start_model import starting_model
+from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.heads.anfis import Anfis
-from adv_anfis.models.imported import import_weights
 from adv_anfis.models.weights import serialize
 from adv_anfis.results.records import DataRecord, Environment, Epoch, RunRecord
+from adv_anfis.results.store import name_of_weights
 from adv_anfis.rules.use import assess
 from adv_anfis.support.hashing import digest
 from adv_anfis.training.health import collapse_warnings, overfitting_warnings
 from adv_anfis.training.loop import Trainer, TrainingJob
 from adv_anfis.training.start import cluster_centres, frozen_features, head_alone
-
-
-def untrained_model(cell: Cell, download: bool = False) -> Classifier:
-    settings, data = cell.settings, cell.data
-    mean, std = data.channel_statistics
-    normalization = settings.dataset.mean or mean, settings.dataset.std or std
-    return build_classifier(
-        settings.model, settings.head, data.shape, len(data.classes), normalization, settings.seed, download
-    )
+lazy from adv_anfis.experiment.imported_classes import refuse_another_order
 
 
 def training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
     settings = cell.settings
     adversary = settings.train.adversary
-    if adversary is None and isinstance(settings.head, Anfis) and settings.head.agreement:
-        adversary = AdversarySettings(eps=settings.dataset.train_eps, steps=1, warmup=0)
+    if adversary is None and isinstance(cell.head, Anfis) and cell.head.agreement_eps is not None:
+        adversary = AdversarySettings(eps=cell.head.agreement_eps, steps=1, warmup=0)
     replayable = settings.model.replayable and settings.head.replayable
     return TrainingJob(
         settings.train, settings.head, adversary, len(cell.data.classes), settings.seed, checkpoint, replayable
     )
 
 
-def make_run(cell: Cell, device: torch.device) -> RunRecord:
+def make_run(cell: Cell, device: torch.device) -> tuple[RunRecord, bytes]:
+    """Its record and weights, not yet stored."""
     settings, data, folder = cell.settings, cell.data, cell.folder
-    whole = untrained_model(cell, download=not settings.weights).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    whole, notes = starting_model(settings, data, download=not settings.weights)
+    whole.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     job = training_job(cell, folder.checkpoint_path)
     splits = (*data.training_and_validation(settings.train.validation_fraction), data.test)
     if whole.frozen and not (job.recipe.crop or job.recipe.flip or job.adversary or settings.weights):
@@ -54,25 +49,25 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
 
     history: list[Epoch] = []
     chosen_epoch = 0
-    if settings.weights:
-        import_weights(whole, settings.weights, settings.dataset)
-    else:
+    if not settings.weights:
         if isinstance(settings.head, Anfis) and settings.head.init == "kmeans":
             cluster_centres(model, training, settings.seed)
         history, chosen_epoch = Trainer(model, training, validation, job).fit()
 
     on_validation, on_test = assess(model, validation), assess(model, test)
-    warmup = job.adversary.warmup if job.adversary else 0
+    if settings.weights and not settings.dataset.classes:
+        refuse_another_order(data.classes, data.test.labels, on_test.predictions.cpu().numpy())
+    warmup, weights = job.adversary.warmup if job.adversary else 0, serialize(whole.state_dict())
     record = RunRecord(
         run=cell.run,
-        weights=folder.write_weights(serialize(whole.state_dict())),
+        weights=name_of_weights(weights),
         data=DataRecord(
             classes=data.classes,
             shape=data.shape,
-            mean=whole.normalize.mean.flatten().tolist(),
-            std=whole.normalize.std.flatten().tolist(),
+            mean=tuple(whole.normalize.get_buffer("mean").flatten().tolist()),
+            std=tuple(whole.normalize.get_buffer("std").flatten().tolist()),
             sizes={"training": len(training), "validation": len(validation), "test": len(test)},
-            notes=data.notes,
+            notes=(*data.notes, *notes),
         ),
         parameters=sum(parameter.numel() for parameter in whole.parameters()),
         history=tuple(history),
@@ -87,9 +82,7 @@ def make_run(cell: Cell, device: torch.device) -> RunRecord:
         ),
         environment=Environment.here(describe_device(device)),
     )
-    folder.write_record(record)
-    folder.checkpoint_path.unlink(missing_ok=True)
-    return record
+    return record, weights
 
 
 def _features(cell: Cell, model: Classifier, split: Split, device: torch.device) -> Images:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from adv_anfis.config.compose import Composer
-from adv_anfis.data.loading import forget_datasets
 from adv_anfis.experiment.cells import Cell, distinct_cells
+from adv_anfis.experiment.fitting import forget_files
 from adv_anfis.experiment.job import Job, mark_done, planned
 from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
@@ -77,7 +77,7 @@ def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
     results_dir = every_settings[0].results_dir
     if any(settings.results_dir != results_dir for settings in every_settings):
         raise UserError("One command writes to one results_dir.")
-    forget_datasets()
+    forget_files()
     cells = distinct_cells(every_settings)
     write_plan(results_dir, [planned(cell) for cell in cells])
 

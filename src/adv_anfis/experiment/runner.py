@@ -40,10 +40,7 @@ def ensure_model(work: StoredWork, device: torch.device) -> RunRecord:
     if old is not None and work.cell.folder.has_weights(old):
         return old
     with running_on(device):
-        work.record = make_run(work.cell, device)
-    if old is not None and old.weights != work.record.weights:
-        log.warning("  The weights had to be made again, and differ. Outcomes of the old ones are kept but not used.")
-    return work.record
+        return work.store_model(*make_run(work.cell, device))
 
 
 class Evaluation:

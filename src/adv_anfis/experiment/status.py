@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from adv_anfis.results.plans import read_plans
+from adv_anfis.results.store import RunFolder
 from adv_anfis.support.errors import UserError
 
 ORDER = ("done", "running", "failed", "missing")
@@ -23,7 +24,7 @@ def status(results_dir: Path) -> str:
     counts = Counter[str](states)
     lines.append(", ".join(f"{counts[state]} {state}" for state in ORDER))
     if unplanned := len(
-        {path.parent for path in results_dir.glob("*/*/seed*/run.json")} - {results_dir / cell.run for cell in cells}
+        {each.path for each in RunFolder.all_in(results_dir)} - {results_dir / cell.run for cell in cells}
     ):
         lines.append(f"{unplanned} more finished runs belong to no command that was started here.")
-    return "\n".join(lines)
+    return "\n".join(lines + RunFolder.strays_in(results_dir))

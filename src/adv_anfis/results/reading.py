@@ -66,7 +66,7 @@ def _read_run(folder: RunFolder, results_dir: Path, problems: list[str]) -> Run:
 def read_runs(results_dir: Path) -> tuple[list[Run], list[str]]:
     """The runs, and a sentence about each file that could not be used."""
     runs: dict[tuple[Setup, int], Run] = {}
-    problems: list[str] = []
+    problems = RunFolder.strays_in(results_dir)
     for folder in RunFolder.all_in(results_dir):
         try:
             run = _read_run(folder, results_dir, problems)

@@ -26,6 +26,10 @@ FEWEST_RULES, MOST_AGREEMENT = 1.5, 0.999
 NEARLY_ALL_RULES, FEW_CHANGES = 0.8, 0.03
 
 
+class UnknownAttackError(ValueError):
+    pass
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -138,7 +142,7 @@ class EvaluationKey(Schema):
             return Traits("extra", version=self.version)
         declared = declared_traits({"kind": "strong"} if self.name == ESCALATION else self.attack)
         if declared is None:
-            raise ValueError(f"There is no attack of the kind {self.attack.get('kind')}.")
+            raise UnknownAttackError(f"unknown here: the attack {self.attack.get('kind')}")
         role = "extra" if self.name == ESCALATION else declared.role
         # An earlier form of the closing search is not the one that other runs got.
         closes = declared.closes and self.version == declared.version

@@ -6,15 +6,26 @@ import json
 import re
 import zipfile
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from adv_anfis.config.parts import Shape
 from adv_anfis.results.outcomes import Outcome
-from adv_anfis.results.records import FORMAT, Environment, EvaluationKey, Record, RuleUse, RunKey, RunRecord
+from adv_anfis.results.records import (
+    FORMAT,
+    Environment,
+    EvaluationKey,
+    Record,
+    RuleUse,
+    RunKey,
+    RunRecord,
+    UnknownAttackError,
+)
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.files import write_file
 from adv_anfis.support.hashing import digest, file_digest
@@ -52,15 +63,35 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip(".")[:60] or "_"
 
 
-def _parse(text: bytes | str, path: Path) -> Any:
-    fields = json.loads(text)
-    if fields["format"] > FORMAT:
-        raise NewerFormatError(f"{path} was written by a newer adv_anfis (format {fields['format']}). Upgrade.")
-    return fields
+def name_of_weights(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 class NewerFormatError(UserError):
     """Not damage: the file must be left alone."""
+
+    def __init__(self, path: Path, sign: str) -> None:
+        super().__init__(f"{path} was written by a newer adv_anfis ({sign}). Upgrade.")
+        self.sign = sign
+
+
+def _parse(text: bytes | str, path: Path) -> Any:
+    fields = json.loads(text)
+    if fields["format"] > FORMAT:
+        raise NewerFormatError(path, f"format {fields['format']}")
+    return fields
+
+
+def _fault(path: Path, error: Exception) -> UserError:
+    """Damage loses parts of a file. A whole one with settings or values that are unknown here is a newer release's."""
+    if isinstance(error, NewerFormatError):
+        return NewerFormatError(path, error.sign)
+    if isinstance(error, UnknownAttackError):
+        return NewerFormatError(path, str(error))
+    for fault in error.errors() if isinstance(error, ValidationError) else ():
+        if fault["type"] != "missing" and not fault["type"].endswith(("_type", "_parsing")):
+            return NewerFormatError(path, f"unknown here: {'.'.join(map(str, fault['loc']))}")
+    return DamagedFileError(path)
 
 
 @dataclass(frozen=True)
@@ -76,6 +107,19 @@ class RunFolder:
     @classmethod
     def all_in(cls, results_dir: Path) -> list[RunFolder]:
         return [cls(path.parent) for path in sorted(results_dir.glob("*/*/seed*/run.json"))]
+
+    @classmethod
+    def strays_in(cls, results_dir: Path) -> list[str]:
+        """A sentence on each folder whose runs lie where none are read, such as another results folder inside this."""
+        strays = {path.parent for path in results_dir.rglob("run.json")} - {
+            each.path for each in cls.all_in(results_dir)
+        }
+        counts = Counter(Path(*(parts := path.relative_to(results_dir).parts)[:-3] or parts) for path in strays)
+        return [
+            f"{folder.as_posix()} holds {count} runs that are left out. To merge them, copy their folders so that "
+            "each is DATASET/MODEL-HEAD/seed… directly in the results folder."
+            for folder, count in sorted(counts.items())
+        ]
 
     @property
     def record_path(self) -> Path:
@@ -102,10 +146,8 @@ class RunFolder:
             record = RunRecord.model_validate(_parse(self.record_path.read_bytes(), self.record_path))
             run = record.run.model_copy(update={"model": record.run.model.explicit(record.data.shape)})
             return record.model_copy(update={"run": run})
-        except NewerFormatError:
-            raise
         except UNREADABLE as error:
-            raise DamagedFileError(self.record_path) from error
+            raise _fault(self.record_path, error) from error
 
     def write_record(self, record: RunRecord) -> None:
         write_file(self.record_path, record.model_dump_json(by_alias=True, indent=1) + "\n")
@@ -114,10 +156,8 @@ class RunFolder:
         path = self.weights_path(record.weights)
         return path.is_file() and file_digest(path).startswith(record.weights)
 
-    def write_weights(self, content: bytes) -> str:
-        weights = hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
-        write_file(self.weights_path(weights), content)
-        return weights
+    def write_weights(self, content: bytes) -> None:
+        write_file(self.weights_path(name_of_weights(content)), content)
 
     def write_outcome(self, stored: StoredOutcome, test_images: int) -> None:
         outcome = stored.outcome
@@ -155,10 +195,8 @@ def read_outcome(path: Path) -> StoredOutcome:
             },
         )
         return StoredOutcome(record, outcome)
-    except NewerFormatError:
-        raise
     except (*UNREADABLE, RuntimeError) as error:
-        raise DamagedFileError(path) from error
+        raise _fault(path, error) from error
 
 
 def explanation_path(results_dir: Path, run: str) -> Path:

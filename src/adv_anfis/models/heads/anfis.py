@@ -27,6 +27,8 @@ class Anfis(Head):
     separation: Weight
     width_floor: Weight
     agreement: Weight
+    # Filled in from dataset.train_eps where the recipe has no adversary, so that it is part of the run's identity
+    agreement_eps: Weight | None = None
     variance_floor: Weight = 0.0
     sharpness: Weight = 0.0
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import settings_for
 
+import adv_anfis
 from adv_anfis import cli
 
 OWN_HEAD = """
@@ -114,15 +115,14 @@ def test_the_users_own_yaml_and_classes_are_used_and_editing_them_makes_a_new_ru
     assert set(command.rows["attack"]) == {"bim", "escalation", "worst"}
     assert "(stored)" in command.run(*words)
     (tmp_path / "my_parts.py").write_text(OWN_HEAD + "# edited")
+    (first,) = command.folders
     command.run(*words)
-    assert len(command.folders) == 2
+    (second,) = set(command.folders) - {first}
     assert "width" in command.run(*words, "+model.widht=2", succeeds=False)
 
-    import adv_anfis
-
     with pytest.raises(adv_anfis.UserError, match="trust=True"):
-        adv_anfis.load_model(command.folders[0].path)
-    assert adv_anfis.load_model(command.folders[0].path, trust=True).head.bias is None
+        adv_anfis.load_model(second.path)
+    assert adv_anfis.load_model(second.path, trust=True).head.bias is None
 
 
 def test_odd_paths_work_and_nothing_is_left_elsewhere(reporting, tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
 """The user's own classes, plugged in through `_target_`."""
 
 import inspect
+import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.utils import get_object
 from pydantic import ConfigDict, Field
@@ -51,26 +52,39 @@ class Own(Schema):
 
     @property
     def source_file(self) -> Path:
-        return _defining_file(self.locate())
+        return _source_of(self.locate()).file
 
     def source_digest(self) -> str:
         """Editing the target's module, or one of the user's that it imports, makes a new run."""
-        return _source_digest(self.locate())
+        return _source_of(self.locate()).digest
 
 
-def _defined(target: Callable[..., Any]) -> Callable[..., Any]:
-    return _defined(target.func) if isinstance(target, partial) else inspect.unwrap(target)
+class _Source(NamedTuple):
+    module: str
+    file: Path
+    digest: str
+
+    @classmethod
+    def read(cls, module: str, file: Path) -> _Source:
+        others = {name: file_digest(path) for name, path in own_modules(module).items() if path != file}
+        return cls(module, file, (digest(file_digest(file), others) if others else file_digest(file))[:12])
 
 
-def _defining_file(target: Callable[..., Any]) -> Path:
-    return Path(inspect.getfile(_defined(target)))
+# Read once for each target, since an edit does not change the code that this process has imported
+_sources: dict[Callable[..., Any], _Source] = {}
 
 
-@cache
-def _source_digest(target: Callable[..., Any]) -> str:
-    """Taken once for each target: an edit does not change the code that this process has imported."""
-    file = _defining_file(target)
-    others = {
-        name: file_digest(path) for name, path in own_modules(_defined(target).__module__).items() if path != file
-    }
-    return (digest(file_digest(file), others) if others else file_digest(file))[:12]
+def _source_of(target: Callable[..., Any]) -> _Source:
+    if target not in _sources:
+        defined = inspect.unwrap(target.func if isinstance(target, partial) else target)
+        _sources[target] = _Source.read(defined.__module__, Path(inspect.getfile(defined)))
+    return _sources[target]
+
+
+def forget_edited_code() -> None:
+    """In a process that runs several commands, such as a notebook's, the next one then imports it anew."""
+    for target, source in list(_sources.items()):
+        if not source.file.exists() or _Source.read(source.module, source.file) != source:
+            del _sources[target]
+            for name in own_modules(source.module):
+                sys.modules.pop(name, None)

@@ -52,7 +52,7 @@ def own_modules(start: str) -> dict[str, Path]:
     waiting, seen = [start], {start}
     while waiting:
         spec = _spec(name := waiting.pop())
-        if spec and spec.origin and spec.has_location and is_own(path := Path(spec.origin)):
+        if spec and spec.origin and (path := Path(spec.origin)).is_file() and is_own(path):
             found[name] = path
             package = name if spec.submodule_search_locations else name.rpartition(".")[0]
             imported = set(_imported_names(path, package)) if path.suffix == ".py" else set()

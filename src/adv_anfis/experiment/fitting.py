@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from adv_anfis.config.own import Own
+from adv_anfis.config.own import Own, forget_edited_code
 from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import ImageSet
 from adv_anfis.data.loading import forget_datasets, load_dataset
@@ -28,6 +28,7 @@ def weights_digest(path: Path) -> str:
 def forget_files() -> None:
     """Within one command, each file is read once."""
     forget_datasets()
+    forget_edited_code()
     weights_digest.cache_clear()
     _fitted.clear()
 

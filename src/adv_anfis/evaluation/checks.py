@@ -7,7 +7,7 @@ from adv_anfis.accelerate.copies import Copies
 from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.searches.base import Ball, Candidates, Search
 from adv_anfis.attacks.searches.descent import Descent
-from adv_anfis.attacks.searches.suites import Apgd
+from adv_anfis.attacks.searches.suites import AutoSteps
 from adv_anfis.config.norms import Norm
 from adv_anfis.evaluation.judge import Judge
 
@@ -67,7 +67,7 @@ class Checks:
         if accuracy <= 0.02 or self.copies.original.is_random:
             return []
         count = min(MOST_OPINIONS, max(FEWEST_OPINIONS, len(standing) // 16))
-        broken = self._broken(Apgd(steps=OPINION_STEPS), self.copies.fast, standing, count, ball)
+        broken = self._broken(AutoSteps(steps=OPINION_STEPS), self.copies.fast, standing, count, ball)
         return ["beaten_by_apgd"] * bool(broken.sum() > 1 and accuracy * broken.float().mean() > 0.05)
 
     def unbounded(self, standing: Tensor, norm: Norm) -> list[str]:

@@ -51,7 +51,7 @@ def autoattack(network: Network, images: Tensor, labels: Tensor, ball: Ball, see
 
 
 @dataclass(frozen=True)
-class Apgd:
+class AutoSteps:
     """One run on cross-entropy."""
 
     steps: int

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 
 import pytest
 import torch
@@ -79,9 +80,11 @@ def command(reporting, monkeypatch):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """ConvNets by head, trained briefly on the sample; in float32, so that every CPU gets much the same ones."""
-    results = tmp_path_factory.mktemp("trained")
+    # Parallel workers share the folder, and start on different heads.
+    worker, folder = os.environ.get("PYTEST_XDIST_WORKER"), tmp_path_factory.getbasetemp()
+    results, heads = (folder.parent if worker else folder) / "trained", "anfis,fc" if worker == "gw1" else "fc,anfis"
     recipe = ["train.epochs=2", "train.batch_size=64", "train.mixed_precision=false"]
-    words = ["dataset=sample", "head=fc,anfis", *TINY[3:], *recipe, *QUICK_ATTACK]
+    words = ["dataset=sample", f"head={heads}", *TINY[3:], *recipe, *QUICK_ATTACK]
     with pytest.MonkeyPatch.context() as monkeypatch:
         skip_the_report(monkeypatch)
         assert cli.main(["run", "-m", f"results_dir={results}", *words]) == 0

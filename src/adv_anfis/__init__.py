@@ -2,7 +2,8 @@
 
 lazy from adv_anfis.data.api import load_data
 lazy from adv_anfis.evaluation.api import Result, evaluate
+lazy from adv_anfis.models.standalone import ANFIS
 lazy from adv_anfis.models.weights import load_model
 lazy from adv_anfis.support.errors import UserError
 
-__all__ = ["Result", "UserError", "evaluate", "load_data", "load_model"]
+__all__ = ["ANFIS", "Result", "UserError", "evaluate", "load_data", "load_model"]

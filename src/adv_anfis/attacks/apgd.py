@@ -4,7 +4,6 @@ from typing import Literal
 
 from adv_anfis.attacks.base import Attack, Plan, Stage, Subject
 from adv_anfis.config.base import Count
-
 lazy from adv_anfis.attacks.searches.suites import AutoSteps
 
 

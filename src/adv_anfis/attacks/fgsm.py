@@ -3,7 +3,6 @@
 from typing import Literal
 
 from adv_anfis.attacks.base import Attack, Plan, Stage, Subject
-
 lazy from adv_anfis.accelerate.goals import CrossEntropy
 lazy from adv_anfis.attacks.searches.descent import Descent
 

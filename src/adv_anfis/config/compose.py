@@ -122,7 +122,7 @@ class Composer:
         if values.get("norm") not in list(NORMS):
             validated(NormName, values.get("norm"), "norm")  # now, since the default eps is looked up by it
         settings: Settings = validated(Settings, resolved(values, self._resolved))
-        for part in (settings.model, settings.head, *settings.attack.values()):
+        for part in (settings.model, settings.head, settings.train.loss, *settings.attack.values()):
             if isinstance(part, Own):
                 part.check_arguments()
         for name, attack in settings.attack.items():

@@ -1,14 +1,16 @@
 """Settings of data sets and training recipes."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from adv_anfis.config.base import Count, Positive, Radius, Schema, Weight
+from adv_anfis.config.own import Own
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 512
+BuiltInLoss = Literal["clean", "adversarial", "trades"]
 
 
 def as_list(value: object) -> object:
@@ -82,6 +84,18 @@ class AdversarySettings(Schema):
     beta: Weight | None = None
 
 
+class OwnLoss(Own):
+    """Called as `target(model, images, labels, **arguments)`."""
+
+    name: str = "loss"
+
+
+def _read_loss(value: object) -> object:
+    if not isinstance(value, dict | OwnLoss) and value not in get_args(BuiltInLoss):
+        raise ValueError(f"should be {', '.join(get_args(BuiltInLoss))}, or a _target_ of your own")
+    return OwnLoss.model_validate(value) if isinstance(value, dict) else value
+
+
 class TrainSettings(Schema):
     name: str
     epochs: Count
@@ -92,15 +106,17 @@ class TrainSettings(Schema):
     schedule: Literal["cosine", "one_cycle"]
     crop: Annotated[float, Field(ge=0, le=0.5)]
     flip: bool
-    loss: Literal["clean", "adversarial", "trades"]
+    loss: Annotated[BuiltInLoss | OwnLoss, BeforeValidator(_read_loss)]
     adversary: AdversarySettings | None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)]
     mixed_precision: bool
 
     @model_validator(mode="after")
     def _check_adversary(self) -> Self:
-        if self.loss != "clean" and self.adversary is None:
+        if self.loss in ("adversarial", "trades") and self.adversary is None:
             raise ValueError(f"loss={self.loss} needs an adversary: use train={self.loss}")
+        if isinstance(self.loss, OwnLoss) and self.adversary is not None:
+            raise ValueError("a loss of your own makes its own examples, and takes no adversary")
         if (self.loss == "trades") != (self.adversary is not None and self.adversary.beta is not None):
             raise ValueError("adversary.beta belongs with loss=trades, and only with it: use train=trades")
         return self

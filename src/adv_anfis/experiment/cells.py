@@ -45,7 +45,11 @@ class Cell:
     @property
     def sources(self) -> dict[str, str]:
         settings = self.settings
-        parts = {"model": settings.model, "head": settings.head}
+        parts = {
+            "model": settings.model,
+            "head": settings.head,
+            "loss": None if settings.weights else settings.train.loss,
+        }
         sources = {name: part.source_digest() for name, part in parts.items() if isinstance(part, Own)}
         if settings.weights:
             content = weights_digest(settings.weights)

@@ -29,7 +29,7 @@ def training_job(cell: Cell, checkpoint: Path) -> TrainingJob:
     adversary = settings.train.adversary
     if adversary is None and isinstance(cell.head, Anfis) and cell.head.agreement_eps is not None:
         adversary = AdversarySettings(eps=cell.head.agreement_eps, steps=1, warmup=0)
-    replayable = settings.model.replayable and settings.head.replayable
+    replayable = settings.model.replayable and settings.head.replayable and isinstance(settings.train.loss, str)
     return TrainingJob(
         settings.train, settings.head, adversary, len(cell.data.classes), settings.seed, checkpoint, replayable
     )

@@ -72,7 +72,9 @@ class Trainer:
                 )
                 if number < epochs:
                     state.save(self.job.checkpoint)
-        check_loss(state.history[-1].loss, epochs, loss_limit(self.job.classes))
+        # A loss of the user's own may have any scale.
+        if isinstance(self.job.recipe.loss, str):
+            check_loss(state.history[-1].loss, epochs, loss_limit(self.job.classes))
         if state.best:
             state.model.load_state_dict(state.best)
         state.model.eval().zero_grad()
@@ -121,7 +123,9 @@ class Trainer:
         self.state.optimizer.zero_grad()
         loss.backward()
         self.state.optimizer.step()
-        return (torch.stack([loss.detach(), (logits.argmax(1) == labels).float().mean()]),)
+        return (
+            torch.stack([loss.detach(), (logits[: len(labels)].argmax(1) == labels[: len(logits)]).float().mean()]),
+        )
 
     def _robust_validation_images(self) -> Images:
         order = torch.randperm(len(self.validation), generator=torch.Generator().manual_seed(0))

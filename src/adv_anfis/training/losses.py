@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from adv_anfis.accelerate.devices import fast_dtype
 from adv_anfis.accelerate.winograd import Winograd
 from adv_anfis.config.parts import Head
-from adv_anfis.config.training import AdversarySettings, TrainSettings
+from adv_anfis.config.training import AdversarySettings, OwnLoss, TrainSettings
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.models.regularizers import divergence
+from adv_anfis.support.errors import UserError
 
 
 def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:
@@ -31,10 +32,12 @@ class MixedPrecision(nn.Module):
         super().__init__()
         self.model, self.arithmetic = model, arithmetic
 
-    def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def features(self, pixels: Tensor) -> Tensor:
         with self.arithmetic:
-            features = self.model.features(pixels).float()
-        head = self.model.head
+            return self.model.features(pixels).float()
+
+    def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features, head = self.features(pixels), self.model.head
         if not isinstance(head, FuzzyHead):
             return head(features), features.new_zeros(len(features), 1)
         log_firing = head.premises(features)
@@ -42,6 +45,30 @@ class MixedPrecision(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.logits_and_firing(pixels)[0]
+
+
+class _ForOwnLoss(MixedPrecision):
+    """The model that the user's loss gets. It keeps the pass that the head's penalties are about."""
+
+    kept: tuple[Tensor, Tensor] | None = None
+    is_attack = False
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits, log_firing = self.logits_and_firing(pixels)
+        # The first that is not an attack's, unless there is no other
+        is_attack = pixels.requires_grad or not self.training
+        if logits.requires_grad and (self.kept is None or (self.is_attack and not is_attack)):
+            self.kept, self.is_attack = (logits, log_firing), is_attack
+        return logits
+
+
+def _own_loss(settings: OwnLoss, network: MixedPrecision, pixels: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+    """With logits and log firing."""
+    model = _ForOwnLoss(network.model, network.arithmetic)
+    loss = settings.locate()(model, pixels, labels, **settings.arguments)
+    if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad and model.kept):
+        raise UserError(f"{settings.target} should call model(images), and return one number that depends on it.")
+    return loss, *model.kept
 
 
 def perturb(model: nn.Module, pixels: Tensor, labels: Tensor, eps: float, steps: int, trades: bool = False) -> Tensor:
@@ -64,8 +91,12 @@ def training_loss(
     if adversary is not None:
         attacked = perturb(network, pixels, labels, adversary.eps, adversary.steps, recipe.loss == "trades")
         pixels, counterpart = (attacked, pixels) if recipe.loss == "adversarial" else (pixels, attacked)
-    logits, log_firing = network.logits_and_firing(pixels)
-    terms = [F.cross_entropy(logits, labels)]
+    if isinstance(recipe.loss, OwnLoss):
+        loss, logits, log_firing = _own_loss(recipe.loss, network, pixels, labels)
+    else:
+        logits, log_firing = network.logits_and_firing(pixels)
+        loss = F.cross_entropy(logits, labels)
+    terms = [loss]
     if adversary is not None and (adversary.beta or agreement):
         other_logits, other_firing = network.logits_and_firing(counterpart)
         terms.append((adversary.beta or 0) * divergence(logits, other_logits))

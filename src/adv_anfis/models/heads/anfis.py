@@ -33,7 +33,10 @@ class Anfis(Head):
     sharpness: Weight = 0.0
 
     def build(self, features: int, classes: int) -> nn.Module:
-        premises = Premises(
+        return FuzzyHead(self.premises(features), classes, self.order)
+
+    def premises(self, features: int) -> Premises:
+        return Premises(
             features,
             self.rules,
             membership=self.membership,
@@ -43,7 +46,6 @@ class Anfis(Head):
             centre_spread=self.centre_spread,
             width=self.width,
         )
-        return FuzzyHead(premises, classes, self.order)
 
     def penalties(self, head: nn.Module, log_firing: Tensor) -> list[Tensor]:
         assert isinstance(head, FuzzyHead)

@@ -4,25 +4,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from adv_anfis.accelerate.devices import choose_device
+from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.searches.base import Ball
+from adv_anfis.attacks.searches.descent import Descent
+from adv_anfis.config.named_attacks import attacks_by_name
 from adv_anfis.config.norms import NORMS
 from adv_anfis.config.settings import Settings
-from adv_anfis.data.images import Rows, Split, draw
+from adv_anfis.data.images import draw
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.target import Target, attackable
 from adv_anfis.experiment.cells import Cell
+from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.weights import load_model
 from adv_anfis.report import write_report
 from adv_anfis.report.explanation import render_explanation
 from adv_anfis.results.store import explanation_path
-from adv_anfis.rules.cards import rule_cards
-from adv_anfis.rules.under_attack import Decision, attack, effect
+from adv_anfis.rules.explanation import Explanation, explanation, follow
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.files import write_file
-from adv_anfis.support.progress import log, progress_bar
+from adv_anfis.support.progress import log
 
 TRAINING_IMAGES = 2000
 
@@ -37,42 +41,22 @@ def _check_stored(cell: Cell) -> None:
         raise UserError(f"explain.image={chosen}: the test images are numbered from 0 to {images - 1}.")
 
 
-def _page(cell: Cell, target: Target, rows: Rows, run: str) -> str:
-    settings, device = cell.settings, target.images.device
+def _reports_pgd(cell: Cell) -> Descent:
+    attacks = [*cell.request.attacks.values(), *attacks_by_name("pgd").values()]
+    return next(attack for attack in attacks if isinstance(attack, Pgd)).descent()
 
-    def drawn(split: Split, count: int) -> Images:
-        return Images.from_split(split.take(draw(split.labels, count)), device)
 
-    training = drawn(cell.data.training_and_validation(settings.train.validation_fraction)[0], TRAINING_IMAGES)
-    is_correct = target.clean[0].cpu()
-    correct = target.images.take(is_correct.nonzero()[:, 0])
-    balls = [Ball(NORMS[settings.norm], eps) for eps in cell.request.eps if eps]
-    effects = []
-    with progress_bar("attacking", len(balls), "ε") as bar:
-        for ball in balls if len(correct) else []:
-            effects.append(effect(target, correct, ball))
-            bar.update()
-
-    number = int(rows[is_correct.int().argmax()]) if settings.explain.image is None else settings.explain.image
-    image = Images.from_split(cell.data.test.take(np.array([number])), device)
-    pixels, eps = image.pixels(), 0.0
-    for ball in balls:
-        verdict = attack(target, image, ball)
-        pixels, eps = verdict.examples, ball.eps
-        if verdict.broken:
-            break
-    return render_explanation(
-        run,
-        cell.folder.read_record(),
-        rule_cards(target, training),
-        effects,
-        (Decision.of(target, image.pixels()), Decision.of(target, pixels)),
-        number=number,
-        label=int(image.labels),
-        eps=eps,
-        training_images=len(training),
-        attacked_images=len(correct),
-    )
+def _explanation(cell: Cell, model: Classifier, device: torch.device) -> Explanation:
+    settings, test = cell.settings, cell.data.test
+    training = cell.data.training_and_validation(settings.train.validation_fraction)[0]
+    cards_from = Images.from_split(training.take(draw(training.labels, TRAINING_IMAGES)), device)
+    numbers = draw(test.labels, min(settings.explain.images, cell.request.images))
+    target = Target(model, Images.from_split(test.take(numbers), device), settings.seed)
+    balls, descent = [Ball(NORMS[settings.norm], eps) for eps in cell.request.eps if eps], _reports_pgd(cell)
+    example = None
+    if (number := settings.explain.image) is not None:
+        example = follow(target, Images.from_split(test.take(np.array([number])), device), number, balls, descent)
+    return explanation(target, numbers, cards_from, balls, descent, example)
 
 
 def _explain_cell(cell: Cell) -> Path | None:
@@ -82,10 +66,10 @@ def _explain_cell(cell: Cell) -> Path | None:
     if not isinstance(model.head, FuzzyHead):
         log.info(f"{run}: head={settings.head.name} has no rules, so there is nothing to explain. Try head=anfis.")
         return None
-    rows = draw(cell.data.test.labels, settings.explain.images)
     with attackable(model, device):
-        target = Target(model, Images.from_split(cell.data.test.take(rows), device), settings.seed)
-        write_file(path := explanation_path(settings.results_dir, run), _page(cell, target, rows, run))
+        found = _explanation(cell, model, device)
+    page = render_explanation(run, cell.folder.read_record(), found, cell.request.images)
+    write_file(path := explanation_path(settings.results_dir, run), page)
     log.info(f"Rules: {path}")
     return path
 

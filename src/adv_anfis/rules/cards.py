@@ -1,8 +1,10 @@
-"""What each rule stands for, read off training images."""
+"""What each rule stands for, read off the training images that it wins."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from adv_anfis.data.tensors import Images
@@ -10,93 +12,115 @@ from adv_anfis.evaluation.target import Target, batch_size
 from adv_anfis.models.premises import Premises, log_membership
 from adv_anfis.rules.view import View, head_of
 
-TYPICAL_IMAGES, MEMBERS, CLASSES, TERMS = 5, 100, 3, 3
-SELECTIVITY_IMAGES, CURVE_POINTS = 256, 48
+PICTURES, TERMS, CURVE_POINTS = 6, 3, 48
+# The medians of a term's feature, within the rule and outside it, differ by at least this many standard deviations.
+LEAST_SEPARATION = 0.5
+
+type Picture = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Term:
-    """One membership function, drawn over `span`; the feature's values lie within `observed`."""
+    """A feature that tells the rule's images from the others, and the rule's membership function on it."""
 
     feature: int
-    word: str
+    # Its medians over the rule's images and over the others, as the memberships see it
+    own: float
+    others: float
     span: tuple[float, float]
-    observed: tuple[float, float]
     curve: list[float]
+
+    @property
+    def word(self) -> str:
+        return "high" if self.own > self.others else "low"
 
 
 @dataclass(frozen=True)
 class Card:
     rule: int
+    # Its share of all firing, and the number of images on which it fires most
     firing: float
-    wins: float
-    # Labels and their shares of the rule's firing
-    classes: list[tuple[int, float]]
-    typical: Tensor
-    medoid: Tensor
-    saliency: Tensor
+    wins: int
+    # Classes and their counts, most frequent first: the true ones of those images, and the rule's own answers on them
+    fires_on: list[tuple[int, int]]
+    concludes: list[tuple[int, int]]
+    # Some of those images with their true classes, and the saliency of the first
+    pictures: list[tuple[Picture, int]]
+    saliency: Picture | None
     terms: list[Term]
 
 
-def _log_memberships(premises: Premises, rule: int, inputs: Tensor) -> Tensor:
-    distance = (inputs - premises.centres[rule]) * torch.exp(-premises.log_widths[rule])
-    return log_membership(premises.membership, distance)
+def _counts(labels: Tensor) -> list[tuple[int, int]]:
+    classes, counts = labels.unique(return_counts=True)
+    return sorted(zip(classes.tolist(), counts.tolist(), strict=True), key=lambda pair: -pair[1])
 
 
-def _terms(premises: Premises, rule: int, inputs: Tensor, average: Tensor) -> list[Term]:
-    """The features that do most to set this rule's firing apart from the average rule's."""
-    advantage = _log_memberships(premises, rule, inputs) - average
+def _typical(inputs: Tensor, labels: Tensor) -> list[int]:
+    """Classes in about their proportions, and of each the images nearest to its mean."""
+    counts, chosen = _counts(labels), list[int]()
+    seats = sorted(((count / (2 * seat + 1), label) for label, count in counts for seat in range(count)), reverse=True)
+    shown = [label for _, label in seats[:PICTURES]]
+    for label, _ in counts:
+        rows = (labels == label).nonzero()[:, 0]
+        distances = (inputs[rows] - inputs[rows].mean(0)).norm(dim=1)
+        chosen += rows[distances.argsort()[: shown.count(label)]].tolist()
+    return chosen
+
+
+def _terms(premises: Premises, rule: int, own: Tensor, others: Tensor, shown: Tensor) -> list[Term]:
+    """Only features for which the word is true of every picture shown, and of the membership function too."""
+    if not len(others):
+        return []
+    centres, widths = premises.centres[rule], premises.log_widths[rule].exp()
+    inside, outside, everything = own.median(0).values, others.median(0).values, torch.cat([own, others])
+    separation = (inside - outside).abs() / everything.std(0).clamp(min=1e-12)
+    holds = ((shown - outside) * (inside - outside) > 0).all(0) & (separation >= LEAST_SEPARATION)
+    holds &= (inside - centres).abs() < (outside - centres).abs()
     terms = []
-    for feature in advantage.var(0, correction=0).topk(min(TERMS, inputs.shape[1])).indices.tolist():
-        values = inputs[:, feature]
-        trend = float(torch.corrcoef(torch.stack([values, advantage[:, feature]]))[0, 1])
-        extreme_helps = advantage[(values - values.mean()).abs().argmax(), feature] > advantage[:, feature].mean()
-        word = "high" if trend > 0.5 else "low" if trend < -0.5 else "extreme" if extreme_helps else "medium"
-        centre, width = float(premises.centres[rule, feature]), float(premises.log_widths[rule, feature].exp())
-        observed = float(values.min()), float(values.max())
-        span = min(observed[0], centre - 2 * width), max(observed[1], centre + 2 * width)
+    for feature in (separation * holds).topk(min(TERMS, int(holds.sum()))).indices.tolist():
+        centre, width, values = float(centres[feature]), float(widths[feature]), everything[:, feature]
+        span = min(float(values.min()), centre - width), max(float(values.max()), centre + width)
         curve = log_membership(premises.membership, (torch.linspace(*span, CURVE_POINTS) - centre) / width).exp()
-        terms.append(Term(feature, word, span, observed, curve.tolist()))
+        terms.append(Term(feature, float(inside[feature]), float(outside[feature]), span, curve.tolist()))
     return terms
 
 
 @torch.enable_grad()
-def _saliency(target: Target, pixels: Tensor, rule: int) -> Tensor:
+def _saliency(target: Target, pixels: Tensor, rule: int) -> Picture:
     """How much each pixel moves this rule's log firing against the other rules'."""
     pixels = pixels.clone().requires_grad_()
     log_firing = head_of(target).premises(target.copies.original.body(pixels))[0]
     others = log_firing.sum() - log_firing[rule]
     (gradient,) = torch.autograd.grad(log_firing[rule] - others / max(1, len(log_firing) - 1), pixels)
     strength = gradient[0].abs().amax(0, keepdim=True)
-    return (strength / strength.flatten().quantile(0.99).clamp(min=1e-30)).clamp(max=1)
+    return (strength / strength.flatten().quantile(0.99).clamp(min=1e-30)).clamp(max=1).cpu().numpy()
 
 
 @torch.no_grad()
 def rule_cards(target: Target, training: Images) -> list[Card]:
     """Most used first."""
-    premises = head_of(target).premises
+    head = head_of(target)
     view = View.joined([View.of(target, part.pixels()) for part in training.batches(batch_size(training))])
-    log_shares, inputs = view.log_firing.log_softmax(1), premises.normalize(view.features)
-    rules, sample = range(log_shares.shape[1]), inputs[:: 1 + len(inputs) // SELECTIVITY_IMAGES]
-    average = sum((_log_memberships(premises, rule, sample) for rule in rules), torch.zeros_like(sample)) / len(rules)
+    firing, inputs = view.log_firing.softmax(1).mean(0).tolist(), head.premises.normalize(view.features)
     cards = []
-    for rule in rules:
+    for rule in range(head.rules):
         wins = view.winners == rule
-        strongest = log_shares[:, rule].topk(min(len(training), MEMBERS, max(TYPICAL_IMAGES, int(wins.sum())))).indices
-        by_centrality = strongest[torch.cdist(inputs[strongest], inputs[strongest]).sum(1).argsort()]
-        pictures = training.take(by_centrality[: 1 + TYPICAL_IMAGES]).pixels()
-        by_class = torch.bincount(training.labels.cpu(), log_shares[:, rule].softmax(0).cpu())
-        shares, labels = by_class.topk(min(CLASSES, len(by_class)))
+        if not wins.any():
+            cards.append(Card(rule, firing[rule], 0, [], [], [], None, []))
+            continue
+        members = training.take(wins.nonzero()[:, 0])
+        typical = torch.tensor(_typical(inputs[wins], members.labels), device=wins.device)
+        shown = members.take(typical)
         cards.append(
             Card(
                 rule=rule,
-                firing=float(log_shares[:, rule].exp().mean()),
-                wins=float(wins.float().mean()),
-                classes=list(zip(labels.tolist(), shares.tolist(), strict=True)),
-                typical=pictures[1:].cpu(),
-                medoid=pictures[0].cpu(),
-                saliency=_saliency(target, pictures[:1], rule).cpu(),
-                terms=_terms(premises, rule, sample, average),
+                firing=firing[rule],
+                wins=len(members),
+                fires_on=_counts(members.labels),
+                concludes=_counts(head.votes(head.consequents(view.features[wins]))[:, rule].argmax(1)),
+                pictures=list(zip(shown.pixels().cpu().numpy(), shown.labels.tolist(), strict=True)),
+                saliency=_saliency(target, shown.pixels()[:1], rule),
+                terms=_terms(head.premises, rule, inputs[wins], inputs[~wins], inputs[wins][typical]),
             )
         )
     return sorted(cards, key=lambda card: -card.firing)

@@ -12,7 +12,7 @@ width: null  # starting width; null scales it to the number of features
 
 # Weights of the regularisers
 balance: 0.1  # even rule usage
-sharpness: 0.1  # few rules for each image
+sharpness: 0.05  # few rules for each image
 separation: 0.0  # distance between centres
 width_floor: 0.0  # widths no narrower than they start
 agreement: 0.0  # same firing on clean and adversarial images

@@ -20,7 +20,7 @@ weights_key: null  # where they are in that file, such as state_dict.model; null
 eval:
   images: null  # how many test images are attacked; null is all
   curve_images: null  # how many of them get a breaking radius; null is a fifth, at most 200
-  escalate: true  # follow a failed gradient attack with stronger ones
+  escalate: true  # end with the strong search; without it, worst is partial
   examples: ${dataset.examples}  # adversarial images kept for the report
   export: false  # also save every adversarial example
 

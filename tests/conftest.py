@@ -96,6 +96,13 @@ def fashion():
     return sample_images(64)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _as_if_without_tensorboard():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("adv_anfis.experiment.tensorboard.find_spec", lambda name: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

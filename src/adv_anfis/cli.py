@@ -13,6 +13,7 @@ lazy from adv_anfis.config.compose import Composer
 lazy from adv_anfis.experiment.explain import explain
 lazy from adv_anfis.experiment.run import run
 lazy from adv_anfis.experiment.status import status
+lazy from adv_anfis.experiment.stored_run import expand
 lazy from adv_anfis.report import write_report
 lazy from adv_anfis.support.progress import log, show_messages
 
@@ -21,16 +22,17 @@ HELP = """\
 commands:
   run       train, attack, store the outcomes and write the report
   report    regenerate tables, figures and the page from a results folder
-  status    list done, running, failed and missing cells
+  status    list the stored runs, and the cells that are running, failed or missing
   explain   write a page on the rules of a stored run
 
 main settings:
   model=convnet|vgg|resnet18|timm        head=anfis|fc|anfis_plain|dcnfis|mlp
   dataset=mnist|fashion_mnist|cifar10|cifar100|sample|custom
-  attack=paper|pgd|square|strong|autoattack|rules|transfer|eot|transforms
+  attack=paper|pgd|square|fgsm|apgd|strong|autoattack|rules|transfer|eot|transforms
   train=standard|augmented|adversarial|trades        train.epochs=10
   protocol=pixel|normalized    eps=[2/255,8/255]    eval.images=500    seed=0
   experiment=quickstart|paper|rules|memberships|regularizers|defenses
+  run=FOLDER    a stored run, as `status` lists it, in place of its settings
   launcher=joblib|slurm    device=auto    data_dir=data    results_dir=results/local
 
 examples:
@@ -68,7 +70,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     show_messages()
     composer, words = Composer(arguments.config_dir), arguments.settings
     if arguments.show:
-        cells = composer.expand(words, arguments.multirun)[0]
+        cells = expand(composer, words, arguments.multirun)[0]
         log.info(yaml.safe_dump_all([cell.model_dump(mode="json", by_alias=True) for cell in cells], sort_keys=False))
     elif arguments.command == "run":
         run(composer, words, arguments.multirun)
@@ -78,7 +80,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         results_dir = composer.results_dir(words)  # first, so that a mistake is answered before the imports
         log.info(f"Report: {write_report(results_dir)}")
     else:
-        cells = composer.expand(words, arguments.multirun)[0]
+        cells = expand(composer, words, arguments.multirun)[0]
         explain(cells)
 
 

@@ -151,7 +151,7 @@ def test_one_failure_does_not_stop_a_sweep(command):
     assert len(command.folders) == 1
     command("status")
     assert "1 done, 0 running, 2 failed, 0 missing" in command.output
-    assert "done     sample convnet-anfis seed 0 pixel (train.learning_rate=0.001)" in command.output
+    assert "failed   sample convnet-anfis seed 0 pixel (train.learning_rate=1e+30)" in command.output
     assert sum("Traceback" in path.read_text() for path in command.results.rglob("*.log")) == 2
 
 

@@ -31,3 +31,22 @@ def test_it_stays_in_float32_under_autocast_and_names_mistakes():
     assert network[0].weight.grad.any()
     with pytest.raises(adv_anfis.UserError, match="sharpness"):
         adv_anfis.ANFIS(8, 3, sharpnes=1)
+
+
+def test_a_network_with_it_inside_gets_the_attacks_on_rules_and_prints_a_table():
+    class Mine(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.hidden, self.out = nn.Linear(16, 8), adv_anfis.ANFIS(8, 3, rules=1)
+
+        def forward(self, images):
+            return self.out(self.hidden(images.flatten(1)))
+
+    model, images = Mine().eval(), torch.rand(10, 1, 4, 4)
+    result = adv_anfis.evaluate(model, images, model(images).argmax(1), {"steering": {}}, 0.9, escalate=False)
+    assert (result.rules.effective_rules, result.rules.frozen_changes) == (1, 0)
+    header, steering, _, rules, collapse = repr(result).splitlines()
+    assert header.split() == ["attack", "ε", "images", "clean", "adversarial", "ratio", "checks"]
+    assert steering.split()[:4] == ["steering", "0.9", "10", "100.0%"]
+    assert "changes 0.0% of the answers" in rules
+    assert "collapsed" in collapse

@@ -13,6 +13,7 @@ from adv_anfis.attacks.searches.base import Ball
 from adv_anfis.attacks.searches.descent import Descent
 from adv_anfis.config.norms import NORMS
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.rule_use import assess
 from adv_anfis.evaluation.target import Target
 from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.fuzzy import FuzzyHead
@@ -21,7 +22,6 @@ from adv_anfis.report.explanation import render_explanation, story
 from adv_anfis.rules.cards import rule_cards
 from adv_anfis.rules.explanation import explanation, follow
 from adv_anfis.rules.under_attack import Decision, Detection, blame, effect
-from adv_anfis.rules.use import assess
 from adv_anfis.rules.view import View
 
 CPU, PGD = torch.device("cpu"), Descent(40, 10)

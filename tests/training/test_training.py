@@ -7,8 +7,8 @@ from helpers import sample_images, survived
 
 import adv_anfis
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.rule_use import assess
 from adv_anfis.results.records import Epoch, RuleUse
-from adv_anfis.rules.use import assess
 from adv_anfis.training.augment import augment
 from adv_anfis.training.health import collapse_warnings, overfitting_warnings
 from adv_anfis.training.loop import Trainer

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import Dataset
 lazy import pandas as pd
 
@@ -22,14 +22,18 @@ from adv_anfis.evaluation.examples import Examples
 from adv_anfis.evaluation.input_scale import Constants, with_normalization
 from adv_anfis.evaluation.pipeline import Pipeline
 from adv_anfis.evaluation.request import Request
+from adv_anfis.evaluation.rule_use import assess
+from adv_anfis.evaluation.target import attackable
+from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.scopes import seeded
 from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.outcomes import Outcome
-from adv_anfis.results.records import EvaluationKey
+from adv_anfis.results.records import EvaluationKey, RuleUse
+from adv_anfis.results.text import radius_line, rule_lines, table_lines
 from adv_anfis.support.errors import UserError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
     # By attack, `worst` included; `outcomes["pgd"].survived` is (ε, image)
     outcomes: dict[str, Outcome]
@@ -37,6 +41,13 @@ class Result:
     radii: NDArray[np.float64] | None
     # With `keep_examples=True`, by attack: `rows`, `adversarial`, `eps` and `labels` of each broken image
     examples: dict[str, dict[str, Tensor]]
+    # For a model that ends in a fuzzy head: how it uses its rules on the clean images
+    rules: RuleUse | None
+    trusts_radii: bool
+
+    def __repr__(self) -> str:
+        lines = table_lines(list(self.outcomes.values()), checked=True) + (rule_lines(self.rules) if self.rules else [])
+        return "\n".join(lines if self.radii is None else [*lines, radius_line(self.radii, self.trusts_radii)])
 
     def summary(self) -> pd.DataFrame:
         """One row for each attack and ε."""
@@ -86,11 +97,17 @@ def evaluate(
         checked = Images.of(pixels, numbers, where)
         module = with_normalization(module, checked, mean, std)
     request = Request("pixel", norm, radii, chosen, len(checked), len(checked) * curve, escalate)
-    evidence = Evidence.of(
-        Pipeline(module, checked, seed, request, keep_examples=keep_examples).run(kept := InMemory())
-    )
+    pipeline = Pipeline(module, checked, seed, request, keep_examples=keep_examples)
+    evidence = Evidence.of(pipeline.run(kept := InMemory()))
+    with attackable(module, where), seeded(seed, "rules"):
+        network = pipeline.target.copies.original
+        rules = (
+            assess(Classifier(nn.Identity(), network.body, network.head), checked).rules if network.has_rules else None
+        )
     return Result(
         {outcome.attack: outcome for outcome in evidence.with_worst},
         evidence.radii if curve else None,
         {each.attack: kept.examples[each.attack].tensors(checked) for each in evidence.attacks if keep_examples},
+        rules,
+        curve and evidence.trusts_radii,
     )

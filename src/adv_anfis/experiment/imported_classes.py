@@ -10,8 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import ImageSet, Rows, draw
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.rule_use import assess
 from adv_anfis.experiment.start_model import starting_model
-from adv_anfis.rules.use import assess
 from adv_anfis.support.errors import UserError
 
 COMPARED_IMAGES = 256

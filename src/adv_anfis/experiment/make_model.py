@@ -9,6 +9,7 @@ from adv_anfis.accelerate.devices import describe_device
 from adv_anfis.config.training import AdversarySettings
 from adv_anfis.data.images import Split
 from adv_anfis.data.tensors import Images
+from adv_anfis.evaluation.rule_use import assess
 from adv_anfis.experiment.cells import Cell
 from adv_anfis.experiment.start_model import starting_model
 from adv_anfis.models.classifier import Classifier
@@ -16,7 +17,6 @@ from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.models.weights import serialize
 from adv_anfis.results.records import DataRecord, Environment, Epoch, RunRecord
 from adv_anfis.results.store import name_of_weights
-from adv_anfis.rules.use import assess
 from adv_anfis.support.hashing import digest
 from adv_anfis.training.health import collapse_warnings, overfitting_warnings
 from adv_anfis.training.loop import Trainer, TrainingJob

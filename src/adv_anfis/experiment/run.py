@@ -9,6 +9,7 @@ from adv_anfis.config.compose import Composer
 from adv_anfis.experiment.cells import Cell, distinct_cells
 from adv_anfis.experiment.fitting import forget_files
 from adv_anfis.experiment.job import Job, mark_done, planned
+from adv_anfis.experiment.stored_run import expand, remember
 from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
 from adv_anfis.results.plans import PlannedCell, write_plan
@@ -73,13 +74,15 @@ def _failure_message(failures: dict[PlannedCell, str], cells: int, results_dir: 
 
 
 def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
-    every_settings, master = composer.expand(words, multirun)
+    forget_files()
+    every_settings, master = expand(composer, words, multirun)
     results_dir = every_settings[0].results_dir
     if any(settings.results_dir != results_dir for settings in every_settings):
         raise UserError("One command writes to one results_dir.")
-    forget_files()
     cells = distinct_cells(every_settings)
     write_plan(results_dir, [planned(cell) for cell in cells])
+    for cell in cells:
+        remember(cell)
 
     failures = {}
     if jobs := _unfinished_jobs(cells):

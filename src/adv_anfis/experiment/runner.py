@@ -9,6 +9,7 @@ lazy import torch
 from adv_anfis.data.images import Rows, draw
 from adv_anfis.experiment.cells import Cell
 from adv_anfis.experiment.stored_work import StoredWork
+from adv_anfis.experiment.tensorboard import log_to_tensorboard
 from adv_anfis.results.outcomes import Outcome
 from adv_anfis.results.records import CURVE, Environment, EvaluationKey, RuleUse, RunRecord
 from adv_anfis.results.store import OutcomeRecord, StoredOutcome
@@ -19,9 +20,9 @@ lazy from adv_anfis.data.tensors import Images
 lazy from adv_anfis.evaluation.examples import Examples
 lazy from adv_anfis.evaluation.normalized import clamp_accuracy
 lazy from adv_anfis.evaluation.pipeline import Pipeline
+lazy from adv_anfis.evaluation.rule_use import assess
 lazy from adv_anfis.experiment.make_model import make_run
 lazy from adv_anfis.models.weights import load_model, serialize
-lazy from adv_anfis.rules.use import assess
 
 
 def run_cell(cell: Cell, with_transfer: bool = True) -> StoredWork:
@@ -32,6 +33,7 @@ def run_cell(cell: Cell, with_transfer: bool = True) -> StoredWork:
         device = choose_device(cell.settings.device)
         log.info(f"  on {describe_device(device)}")
         Evaluation(work, ensure_model(work, device), device).run()
+        log_to_tensorboard(work)
     return work
 
 

@@ -48,7 +48,7 @@ class Run:
         return self._assessed[basis]
 
 
-def _read_run(folder: RunFolder, results_dir: Path, problems: list[str]) -> Run:
+def read_run(folder: RunFolder, results_dir: Path, problems: list[str]) -> Run:
     name, record, found = folder.path.relative_to(results_dir).as_posix(), folder.read_record(), {}
     for path in folder.outcome_paths():
         try:
@@ -69,7 +69,7 @@ def read_runs(results_dir: Path) -> tuple[list[Run], list[str]]:
     problems = RunFolder.strays_in(results_dir)
     for folder in RunFolder.all_in(results_dir):
         try:
-            run = _read_run(folder, results_dir, problems)
+            run = read_run(folder, results_dir, problems)
         except UserError as error:
             problems.append(str(error).replace(str(folder.path), folder.path.relative_to(results_dir).as_posix()))
             continue

@@ -43,6 +43,11 @@ def differences(peers: Sequence[Hashable], settings: Sequence[Flat]) -> list[str
     return list(map(spelled, unusual(peers, settings)))
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
 def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 

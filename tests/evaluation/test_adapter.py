@@ -96,12 +96,14 @@ def jpeg(images):
     return torch.from_numpy(np.stack([*map(one, pixels)])).permute(0, 3, 1, 2) / 255
 
 
-@pytest.mark.parametrize("step", [lambda images: torch.from_numpy(images.numpy()), jpeg])
+@pytest.mark.parametrize("step", [lambda images: torch.from_numpy(images.detach().numpy()), jpeg])
 def test_a_step_outside_torch_fails_gradient_attacks_and_square_decides(step):
     attacks = PGD | {"square": {"queries": 60}}
     outcomes = evaluate(Through(MODEL, step), IMAGES, LABELS, attacks, 0.15, escalate=False).outcomes
     assert "zero_gradient" in outcomes["pgd"].findings[0]
     assert outcomes["worst"].survived.sum() <= outcomes["square"].survived.sum() < outcomes["pgd"].survived.sum() / 2
+    closing = evaluate(Through(MODEL, step), IMAGES[:4], LABELS[:4], PGD, 0.3).outcomes
+    assert closing["worst"].survived.sum() == 0 < closing["pgd"].survived.sum()
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ class _Smoothing(TorchFunctionMode):
         kwargs = kwargs or {}
         if not (args and isinstance(args[0], Tensor)):
             return func(*args, **kwargs)
+        if func in (Tensor.numpy, Tensor.__array__):
+            args = args[0].detach(), *args[1:]  # the model's own `detach` was passed through
         if func in SINGULAR and args[0].requires_grad:
             args = args[0].view_as(args[0]), *args[1:]
             args[0].register_hook(self._finite)

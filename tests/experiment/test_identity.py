@@ -13,6 +13,7 @@ import adv_anfis
 from adv_anfis.experiment.cells import Cell, distinct_cells
 from adv_anfis.results.reading import read_runs
 from adv_anfis.results.store import NewerFormatError, read_outcome
+from adv_anfis.results.study import Study
 from adv_anfis.support.hashing import file_digest
 
 
@@ -129,3 +130,14 @@ def test_a_large_sweep_resolves_its_references_once_for_each_value_that_they_use
     assert len(jobs) == 120
     assert all((job.train.adversary.eps, job.eval.images) == (job.dataset.train_eps, 200) for job in jobs)
     assert sum(bool(options.get("throw_on_missing")) for options in calls) <= 2
+
+
+def test_train_eps_sets_runs_apart_within_a_data_set_and_not_across_them(command):
+    def groups():
+        return [group for group in Study.read(command.results).groups if group.setup["head.agreement_eps"]]
+
+    command.run("-m", "head.agreement=0,1")
+    command.run("head.agreement=1", "dataset.limit=32", "dataset.train_eps=0.2")
+    assert [group.apart["head.agreement_eps"] for group in groups()] == ["", ""]
+    command.run("head.agreement=1", "dataset.train_eps=0.2")
+    assert sorted(group.apart["head.agreement_eps"] for group in groups()) == ["", "0.1", "0.2"]

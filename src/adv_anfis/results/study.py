@@ -20,7 +20,7 @@ from adv_anfis.support.errors import UserError
 from adv_anfis.support.variants import in_natural_order, unusual
 
 # Their defaults follow the data set, so they tell runs apart only within one.
-PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps")
+PER_DATASET = ("train.crop", "train.flip", "train.adversary.eps", "head.agreement_eps")
 # Groups come by data set, backbone, head and recipe: these as in the paper, and then the others.
 FIRST = ("mnist", "fashion_mnist", "cifar10", "cifar100", "convnet", "vgg", "resnet18", "fc", "anfis", "standard")
 # A protocol and a norm
@@ -113,7 +113,7 @@ def _in_order(runs: list[Run]) -> list[Run]:
 
 
 def _set_apart(setups: Sequence[Setup]) -> list[Setup]:
-    recipes = [(setup.part("dataset"), setup["train"]) for setup in setups]
+    recipes = [(setup.part("dataset"), setup["train"], bool(setup["head.agreement_eps"])) for setup in setups]
     found = [unusual([0] * len(setups), [setup.part("train.name").flat for setup in setups])]
     found.append(unusual(recipes, [setup.part(*PER_DATASET).flat for setup in setups]))
     for axis in AXES:

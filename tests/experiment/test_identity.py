@@ -136,7 +136,8 @@ def test_train_eps_sets_runs_apart_within_a_data_set_and_not_across_them(command
     def groups():
         return [group for group in Study.read(command.results).groups if group.setup["head.agreement_eps"]]
 
-    command.run("-m", "head.agreement=0,1")
+    command.run("-m", "head=fc,anfis", "head.agreement=0,1")
+    assert not any(group.apart["head.agreement_eps"] for group in Study.read(command.results).groups)
     command.run("head.agreement=1", "dataset.limit=32", "dataset.train_eps=0.2")
     assert [group.apart["head.agreement_eps"] for group in groups()] == ["", ""]
     command.run("head.agreement=1", "dataset.train_eps=0.2")

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from pydantic import Field
 lazy from torch import Tensor, nn
 
 from adv_anfis.config.base import Positive, Weight
@@ -28,7 +29,7 @@ class Anfis(Head):
     width_floor: Weight
     agreement: Weight
     # Filled in from dataset.train_eps where the recipe has no adversary, so that it is part of the run's identity
-    agreement_eps: Weight | None = None
+    agreement_eps: Weight | None = Field(None, exclude_if=lambda eps: eps is None)
     variance_floor: Weight = 0.0
     sharpness: Weight = 0.0
 

@@ -28,6 +28,11 @@ explain:
   image: null  # the test image shown in detail; null picks one
   images: 200  # how many test images are attacked
 
+report:
+  compare: null  # the setting whose values are compared; null is the only one that varies, or else head
+  baseline: null  # the value that the others are compared with; null is fc, standard, convnet, or else the smallest
+  dir: null  # null is report/ in results_dir
+
 device: auto
 data_dir: data
 results_dir: results/local

@@ -68,7 +68,7 @@ def reporting(tmp_path, capsys):
 def skip_the_report(monkeypatch):
     """Drawing it would take most of the time."""
     for module in ("adv_anfis.experiment.explain", "adv_anfis.experiment.run"):
-        monkeypatch.setattr(f"{module}.write_report", lambda results_dir: results_dir)
+        monkeypatch.setattr(f"{module}.write_report", lambda results_dir, *_: results_dir)
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """Models whose robustness is known, and made-up results."""
 
+import html
+import re
+import shlex
 from functools import cache
 
 import numpy as np
@@ -145,3 +148,9 @@ def store_made_up_runs(results_dir, words, effect=lambda settings: 1, **options)
     """`effect` multiplies a run's radii."""
     for settings in settings_for(*words.split()):
         store_made_up_run(results_dir, settings, radius=settings.dataset.eps["Linf"][1] * effect(settings), **options)
+
+
+def commands_in(page):
+    """The settings of each `run` command that a report offers."""
+    blocks = re.findall(r"<pre>(.*?)</pre>", page.read_text(), re.DOTALL)
+    return [shlex.split(line)[5:-1] for block in blocks for line in html.unescape(block).splitlines()]

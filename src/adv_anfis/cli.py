@@ -10,6 +10,7 @@ lazy import yaml
 
 from adv_anfis.support.errors import UserError, describe_error, suggest
 lazy from adv_anfis.config.compose import Composer
+lazy from adv_anfis.config.report import report_request
 lazy from adv_anfis.experiment.explain import explain
 lazy from adv_anfis.experiment.run import run
 lazy from adv_anfis.experiment.status import status
@@ -21,8 +22,8 @@ COMMANDS = ("run", "report", "status", "explain")
 HELP = """\
 commands:
   run       train, attack, store the outcomes and write the report
-  report    regenerate tables, figures and the page from a results folder
-  status    list the stored runs, and the cells that are running, failed or missing
+  report    regenerate tables, figures and the page from a results folder; any setting narrows it
+  status    list done, running, failed and missing cells
   explain   write a page on the rules of a stored run
 
 main settings:
@@ -34,6 +35,7 @@ main settings:
   experiment=quickstart|paper|rules|memberships|regularizers|defenses
   run=FOLDER    a stored run, as `status` lists it, in place of its settings
   launcher=joblib|slurm    device=auto    data_dir=data    results_dir=results/local
+  report.compare=head.rules    report.baseline=20    report.dir=FOLDER
 
 examples:
   python -m adv_anfis run experiment=quickstart
@@ -70,15 +72,15 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     show_messages()
     composer, words = Composer(arguments.config_dir), arguments.settings
     if arguments.show:
-        cells = expand(composer, words, arguments.multirun)[0]
+        cells = expand(composer, words, arguments.multirun or arguments.command == "report")[0]
         log.info(yaml.safe_dump_all([cell.model_dump(mode="json", by_alias=True) for cell in cells], sort_keys=False))
     elif arguments.command == "run":
         run(composer, words, arguments.multirun)
     elif arguments.command == "status":
         log.info(status(composer.results_dir(words)))
     elif arguments.command == "report":
-        results_dir = composer.results_dir(words)  # first, so that a mistake is answered before the imports
-        log.info(f"Report: {write_report(results_dir)}")
+        request = report_request(composer, words)  # first, so that a mistake is answered before the imports
+        log.info(f"Report: {write_report(*request)}")
     else:
         cells = expand(composer, words, arguments.multirun)[0]
         explain(cells)

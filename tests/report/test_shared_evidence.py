@@ -1,14 +1,11 @@
 """What one run alone has had moves nothing else, and the report says how to bring it in."""
 
-import html
 import io
 import random
-import re
-import shlex
 
 import pandas as pd
 import pytest
-from helpers import store_made_up_runs
+from helpers import commands_in, store_made_up_runs
 
 from adv_anfis.report import labels, write_report
 
@@ -87,11 +84,6 @@ def test_renaming_a_label_changes_no_number(tmp_path, monkeypatch):
     for name in (name for name in before if name.endswith(".csv")):
         old, new = (pd.read_csv(io.StringIO(files[name])).select_dtypes("number") for files in (before, after))
         assert old.equals(new), name
-
-
-def commands_in(page):
-    blocks = re.findall(r"<pre>(.*?)</pre>", page.read_text(), re.DOTALL)
-    return [shlex.split(line)[5:-1] for block in blocks for line in html.unescape(block).splitlines()]
 
 
 @pytest.mark.parametrize(

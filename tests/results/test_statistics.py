@@ -43,3 +43,11 @@ def test_the_detectable_effect_is_detected_four_times_in_five():
 def test_two_seeds_or_one_image_prove_nothing():
     assert verdicts([Estimate.of([0.5, 0.5])], 0.01)[0][0] == "too few seeds"
     assert verdicts([Estimate.of([0.02] * 3, resolution=0.02)], 0.01)[0][0] == "undecided"
+
+
+@pytest.mark.parametrize(("effect", "noise", "verdict"), [(0.02, 0.02, "better"), (0, 0.015, "equivalent")])
+def test_the_seeds_needed_decide_four_times_in_five(effect, noise, verdict):
+    seeds = Estimate(3, effect, noise / np.sqrt(3)).seeds_needed(0.01, tests=1)
+    found = simulate([effect], seeds, noise, trials=1000)
+    assert 0.75 < (found == verdict).mean() < 0.89
+    assert Estimate(3, 0, 1).seeds_needed(0.01, tests=1) is None

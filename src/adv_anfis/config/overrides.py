@@ -13,7 +13,7 @@ from adv_anfis.support.errors import UserError
 
 # These hold free text, in which Hydra's grammar would trip over accents, commas and equals signs.
 TEXT_KEYS = ("results_dir", "data_dir", "weights", "weights_key", "dataset.path", "dataset.classes")
-TEXT_ENDINGS = ("_column", "_split", ".sources")
+TEXT_ENDINGS = ("_column", "_split", ".sources", "report.dir", "report.baseline")
 
 
 def _in_quotes(text: str) -> str:

@@ -76,6 +76,7 @@ class Settings(Schema):
     weights_key: str | None = None
     eval: EvalSettings
     explain: ExplainSettings
+    report: ReportSettings = ReportSettings()
     device: Annotated[str, AfterValidator(_check_device)]
     data_dir: Folder
     results_dir: Folder

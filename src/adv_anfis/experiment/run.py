@@ -96,7 +96,7 @@ def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
         failures = launch(jobs)
     try:
         if len(failures) < len(cells):
-            log.info(f"Report: {write_report(results_dir)}")
+            log.info(f"Report: {write_report(results_dir, every_settings[0].report)}")
     finally:
         if failures:
             raise UserError(_failure_message(failures, len(cells), results_dir))

@@ -70,7 +70,7 @@ def narrowed(runs: list[Run], wanted: Wanted) -> list[Run]:
             raise UserError(f"No stored run has a setting '{key}'. {suggest(key, known)}")
         if not any(is_same(value, each) for value in values for each in typed):
             raise UserError(f"No stored run has {key}={','.join(typed)}. They have {', '.join(values)}.")
-    kept = [(run, _outcomes(run, wanted)) for run in runs if _passes(_of_run(run), wanted)]
-    if not (runs := [replace(run, outcomes=outcomes) for run, outcomes in kept if outcomes or not run.outcomes]):
+    kept = {run: replace(run, outcomes=_outcomes(run, wanted)) for run in runs if _passes(_of_run(run), wanted)}
+    if not (runs := [part for run, part in kept.items() if part.samples or not run.samples]):
         raise UserError(f"No stored run has the given {', '.join(wanted)} at once.")
     return runs

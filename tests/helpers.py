@@ -94,7 +94,8 @@ def store_made_up_run(
     """The outcomes that `run` would store, of a model whose breaking radii are spread around `radius`."""
     data = DataKey(name=settings.dataset.name, fingerprint="0")
     parts = {"model": settings.model, "head": settings.head, "train": settings.train}
-    key = RunKey(dataset=data, **parts, seed=settings.seed, version=1, sources={})
+    sources = {} if isinstance(settings.train.loss, str) else {"loss": "0123"}
+    key = RunKey(dataset=data, **parts, seed=settings.seed, version=1, sources=sources)
     folder, environment = RunFolder.of(results_dir, key, (1, 16, 16)), Environment(device="none", versions={})
     use = RuleUse(effective_rules=15, frozen_accuracy=0.5, frozen_agreement=0.6, rules_per_image=3)
     rules = use if key.head.has_rules else None

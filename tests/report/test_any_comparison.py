@@ -24,6 +24,11 @@ def effect(settings):
     ("sweep", "asked", "expected"),
     [
         ("head.rules=5,20", "", {("head.rules=20", "head.rules=5"): "worse"}),
+        (
+            "train.loss=clean,{_target_:json.dumps}",
+            "",
+            {("train.loss=json.dumps (train.loss.source=0123)", "train.loss=clean"): "equivalent"},
+        ),
         ("model=vgg,convnet", "", {("VGG", "ConvNet"): "better"}),
         ("train=adversarial,standard dataset=mnist,cifar10", "", {("train=adversarial", "train=standard"): "better"}),
         (

@@ -90,6 +90,7 @@ def test_renaming_a_label_changes_no_number(tmp_path, monkeypatch):
     ("extra", "said"),
     [
         ("head=anfis seed=1 attack=autoattack", "AutoAttack and the closing search on 200 images"),
+        ("head=anfis train.name=mine train.loss={_target_:json.dumps,indent:2}", "nothing to compare"),
         ("head=fc seed=3", "missing for ConvNet-ANFIS, seed 3"),
         ("head=fc seed=0 eps=[2/255,0.05] attack.pgd.steps=7 eval.curve_images=150", "at ε = 2/255, 0.05"),
         ("head=anfis seed=0,1,2 head.rules=5 train=trades dataset=cifar10 norm=L2", "nothing to compare"),

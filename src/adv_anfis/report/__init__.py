@@ -31,6 +31,8 @@ def write_report(results_dir: Path, settings: ReportSettings = AS_USUAL, wanted:
         for problem in study.problems:
             log.warning(problem)
         contents = Contents(study, Question.of(study.groups, settings.compare, settings.baseline))
+        if settings.compare and not contents.compared:
+            log.warning(f"No two stored runs differ in {settings.compare} alone and were attacked alike.")
         files = contents.files()
         files["index.html"] = render_report(contents, folder, files, wanted or {})
         remove_partial_files(folder)

@@ -9,13 +9,13 @@ from pathlib import Path
 import yaml
 
 from adv_anfis.config.overrides import quote
-from adv_anfis.results.keys import Search, Setup, best_curve
+from adv_anfis.results.keys import AXES, Search, Setup, best_curve
 from adv_anfis.results.narrowing import is_same
 from adv_anfis.results.outcomes import format_eps
 from adv_anfis.results.records import ESCALATION
 from adv_anfis.support.variants import Flat, flatten
 
-NOT_TYPED = ("kind", "name", "_target_", "source", "version", "fingerprint")
+NOT_TYPED = ("kind", "name", "_target_", "source", "version", "fingerprint", "weights", "retrained")
 
 
 @cache
@@ -38,13 +38,22 @@ def _changed(settings: Flat, defaults: Flat | None) -> list[str]:
 
 
 def _run_words(setup: Setup) -> list[str]:
-    words = []
-    for axis in ("dataset", "model", "head", "train"):
-        name, kind = setup[axis], setup[f"{axis}.kind"] or ("custom" if axis == "dataset" else "")
-        choice = name if _defaults(axis, name) is not None or not kind else kind
-        words += ["weights=FILE"] if name == "imported" else [f"{axis}={choice}"]
-        words += [quote(f"{axis}.name", name)] * (choice != name) + ["dataset.path=FOLDER"] * (choice == "custom")
-        words += _changed(setup.part(axis).flat, _defaults(axis, choice))
+    """Paths are not stored, so capitals stand for them."""
+    words, loss = list[str](), setup.part("train.loss").without("train.loss.source")
+    # A built-in choice that other names are built on
+    bases = {"dataset": "custom", "train": loss["train.loss"] if setup["train.adversary.eps"] else "standard"}
+    if loss["train.loss._target_"]:
+        arguments = ",".join(f"{key.removeprefix('train.loss.')}:{value}" for key, value in loss.items)
+        setup = setup.without("train.loss") | {"train.loss": f"{{{arguments}}}"}
+    for axis in AXES:
+        name, base = setup[axis], setup[f"{axis}.kind"] or bases.get(axis)
+        choice = base if base and _defaults(axis, name) is None else name
+        if axis == "train" and setup["train.weights"]:
+            return [*words, "weights=FILE"]
+        words += [f"{axis}={choice}", *[quote(f"{axis}.name", name)] * (choice != name)]
+        words += ["dataset.path=FOLDER"] * (choice == "custom") + _changed(
+            setup.part(axis).flat, _defaults(axis, choice)
+        )
     return words
 
 
@@ -79,4 +88,5 @@ def run_command(
         *_search_words(searches, closing),
         f"results_dir={results_dir}",
     ]
-    return shlex.join(["python", "-m", "adv_anfis", "run", *words])
+    is_own = setup["model._target_"] or setup["head._target_"] or any(s.attack.settings["_target_"] for s in searches)
+    return shlex.join(["python", "-m", "adv_anfis", "run", *words, *["--config-dir", "FOLDER"] * bool(is_own)])

@@ -31,8 +31,12 @@ def listed(names: Iterable[str]) -> str:
 
 
 def details(group: Group, *axes: str, but: str = "") -> str:
-    apart = group.apart.part(*axes).without(but)
-    return spelled({key.removesuffix(".name").removeprefix("head."): value for key, value in apart.items})
+    said = {}
+    for key, value in group.apart.part(*axes).without(but).items:
+        # A setting that it lacks needs no word where it has another in that place.
+        if value != "none" or not (group.setup[key] or key.rpartition(".")[0] in group.setup.flat):
+            said[key.removesuffix(".name").removesuffix("._target_").removeprefix("head.")] = value
+    return spelled(said)
 
 
 def part_name(group: Group, axis: str) -> str:
@@ -53,9 +57,8 @@ def value_name(group: Group, key: str) -> str:
     """What it has for the setting that is compared."""
     if key in ("model", "head"):
         return part_name(group, key)
-    return qualified(
-        f"{key}={group.setup[key]}", details(group, key, but=f"{key}.name") * (key not in group.setup.flat)
-    )
+    named = f"{key}={group.setup[key]}"
+    return qualified(named, *(each for each in details(group, key).split(", ") if not named.endswith(each)))
 
 
 def attack_names(attacks: Iterable[Attack]) -> dict[Attack, str]:

@@ -26,8 +26,11 @@ class Setup:
     def of(cls, run: RunKey) -> Setup:
         key = json.loads(run.model_dump_json(by_alias=True))
         key["train"] = (key["train"] or {"name": "imported"}) | {"version": run.version}
-        sources = {f"{'train.' * (part not in AXES)}{part}.source": code for part, code in run.sources.items()}
-        return cls() | flatten({axis: key[axis] for axis in AXES}, "") | sources
+        places = {"model": "model.source", "head": "head.source", "loss": "train.loss.source"}
+        sources = {places.get(part, f"train.{part}"): code for part, code in run.sources.items()}
+        flat = flatten({axis: key[axis] for axis in AXES}, "") | sources
+        # The user's own loss goes by its target unless it was given a name.
+        return cls() | dict(flat.items() - {("train.loss.name", "loss")})
 
     @cached_property
     def flat(self) -> Flat:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from adv_anfis.results.keys import AXES, is_under
 from adv_anfis.results.narrowing import is_same
@@ -10,17 +11,16 @@ from adv_anfis.support.errors import UserError, suggest
 from adv_anfis.support.variants import in_order_of_value
 
 # Without one of these, the baseline is the smallest value.
-USUAL_BASELINES = ("fc", "standard", "convnet", "anfis")
+USUAL_BASELINES = ("fc", "standard", "clean", "convnet", "anfis")
 
 
 def _varied(groups: Sequence[Group]) -> str:
     """The one setting that varies; the head if there are more."""
     setups = [group.portable.without("dataset") for group in groups]
     keys = {key for setup in setups for key in setup.flat if len({other[key] for other in setups}) > 1}
-    for axis in AXES:
-        if f"{axis}.name" in keys and all(is_under(key, axis) for key in keys):
-            return axis
-    return keys.pop() if len(keys) == 1 else "head"
+    levels = zip(*(key.split(".") for key in keys), strict=False)
+    common = ".".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels))
+    return common if len({setup[common] for setup in setups}) > 1 else "head"
 
 
 @dataclass(frozen=True)

@@ -45,3 +45,24 @@ def test_the_how_to_runs(command, tmp_path, monkeypatch):
         assert command(*words, *short.split(), *offline) == 0, command.output
     assert len(command.folders) == 5
     assert len(list(command.results.glob("explain/*.html"))) == 1
+
+
+def test_the_page_on_your_own_question_runs(reporting, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    page = ROOT / "docs" / "own-question.md"
+    loss, recipe, script = re.findall(r"```(?:python|yaml)\n(.*?)```", page.read_text(), re.DOTALL)
+    Path("mine/train").mkdir(parents=True)
+    Path("my_loss.py").write_text(loss)
+    Path("mine/train/smoothed.yaml").write_text(recipe)
+    short = "dataset=sample dataset.limit=32 train.epochs=1 eval.images=10 eval.curve_images=0 attack.pgd.steps=2"
+    answers = []
+    for words in commands(page):
+        assert reporting(*words, *f"{short} eval.escalate=false".split() * (words[0] == "run")) == 0, reporting.output
+        answers.append(reporting.output.rpartition("Run: ")[2])
+    assert re.search(r"head.rules=20 .*head.rules=5", answers[0])
+    assert re.search(r"head.rules=5 .*head.rules=20", answers[1])
+    assert re.search(r"train=smoothed .*train=standard", answers[2])
+    exec(script.replace("fashion_mnist", "sample").replace(":50", ":5"), {})
+    printed = capsys.readouterr().out
+    assert (printed.count("worst"), printed.count("effective rules")) == (2, 1)

@@ -1,15 +1,18 @@
 # @package _global_
-# FC against ANFIS on the bundled sample: offline, and quick on an old laptop. Add seed=0,1,2 for a verdict.
+# FC against ANFIS on the bundled sample: offline, and just large enough for a verdict.
 defaults:
   - override /dataset: sample
+  - override /attack: pgd
 
-eps: [0.03, 0.1]  # the paper's 0.2 and 0.3 leave nothing standing
+eps: [0.05]  # the paper's 0.1 to 0.3 leave nothing standing
 train:
-  epochs: 4
+  epochs: 3
 eval:
-  images: 100
+  images: 50
+  curve_images: 25
 
 hydra:
   sweeper:
     params:
+      seed: 0,1,2
       head: fc,anfis

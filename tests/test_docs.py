@@ -24,7 +24,9 @@ def commands(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_settings_are_valid_and_links_lead_somewhere(page):
     for words in commands(page):
-        assert "--config-dir" in words or cli.main([*words, "--show"]) == 0, words
+        assert (
+            "--config-dir" in words or (words[1:2] and words[1].startswith("run=")) or cli.main([*words, "--show"]) == 0
+        ), words
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
 

@@ -130,7 +130,8 @@ def test_scaled_logits_give_the_same_worst(trained, fashion):
 
 def test_without_any_gradient_worst_is_as_low_as_autoattacks_square_leaves_it():
     model, images, labels = linear_problem(10, count=40)
-    opaque = Through(model, after=torch.Tensor.detach)
-    worst = adv_anfis.evaluate(opaque, images, labels, WEAK, 0.03).outcomes["worst"].survived
+    opaque = Through(model, before=lambda images: torch.from_numpy(images.detach().numpy()))
+    worst = adv_anfis.evaluate(opaque, images, labels, WEAK, 0.03).outcomes["worst"]
+    assert worst.findings == (("no_gradient",),)
     theirs = SquareAttack(opaque, eps=0.03, n_queries=5000, seed=0, resc_schedule=False).perturb(images, labels)
-    assert worst.sum() <= (model(theirs).argmax(1) == labels).sum()
+    assert worst.survived.sum() <= (model(theirs).argmax(1) == labels).sum()

@@ -6,7 +6,7 @@ lazy from torch import Tensor
 
 from adv_anfis.attacks.base import Attack, Plan, Stage, Subject
 from adv_anfis.config.attacks import Traits
-lazy from adv_anfis.accelerate.goals import TOWARD
+lazy from adv_anfis.accelerate.goals import MISCLASSIFY, TOWARD
 lazy from adv_anfis.accelerate.network import Network
 lazy from adv_anfis.accelerate.smoothing import masks_in, smoothed
 lazy from adv_anfis.attacks.searches.base import Ball, Candidates
@@ -23,7 +23,10 @@ class Strong(Attack):
     kind: Literal["strong"]
 
     def plan(self, subject: Subject) -> Plan:
-        masks = masks_in(subject.copies.exact, subject.copies.images, subject.copies.labels)
+        exact, probes = subject.copies.exact, (subject.copies.images, subject.copies.labels)
+        masks = masks_in(exact, *probes)
+        unmasked = smoothed(exact) if masks else exact
+        is_blind = not exact.chunks.retrying(lambda: unmasked.gradient(MISCLASSIFY, *probes))[2].nan_to_num().any()
 
         def race(copy: Network, images: Tensor, labels: Tensor, ball: Ball, seed: int) -> Candidates:
             network = copy.averaged(RANDOM_DRAWS)
@@ -36,4 +39,4 @@ class Strong(Attack):
                 ways.append(Way(network, WrongRule(), lasts=False))
             return Candidates(Race(ways, copy.exact.averaged(RANDOM_DRAWS), images, labels, ball).run())
 
-        return Plan([Stage(race, batch_scale=1)])
+        return Plan([Stage(race, batch_scale=1)], findings=("no_gradient",) * is_blind)

@@ -11,6 +11,7 @@ from adv_anfis.config.settings import Settings
 from adv_anfis.data.images import ImageSet
 from adv_anfis.evaluation.request import Request
 from adv_anfis.experiment.fitting import fitted_data, weights_digest
+from adv_anfis.models.backbones.timm import Timm
 from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.results.records import RECIPE_VERSION, DataKey, RunKey
 from adv_anfis.results.store import RunFolder
@@ -53,7 +54,10 @@ class Cell:
         sources = {name: part.source_digest() for name, part in parts.items() if isinstance(part, Own)}
         if settings.weights:
             content = weights_digest(settings.weights)
-            sources["weights"] = (digest(content, settings.weights_key) if settings.weights_key else content)[:12]
+            # Format 1 gave a timm model its own normalisation here, whatever was set.
+            how = [settings.weights_key] * bool(settings.weights_key)
+            how += ["normalised as set"] * (isinstance(settings.model, Timm) and bool(settings.dataset.mean))
+            sources["weights"] = (digest(content, *how) if how else content)[:12]
         return sources | ({"retrained": str(self.retrained)} if self.retrained else {})
 
     @cached_property

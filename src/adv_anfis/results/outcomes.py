@@ -28,11 +28,12 @@ FINDINGS = {
     "unbounded_survivors": "images survive PGD at an unbounded ε",
     "unchanged": "it returned every image unchanged",
     "outside_ball": "its examples leave the ball and were cut back, as for an attack of another norm or ε",
+    "no_gradient": "the model gives no gradient, and a search without one may leave too many images",
     "randomized": "the outputs are random; images are judged by majority vote",
     "probabilities": "the outputs are probabilities, not logits",
 }
 # These are about the model, and cast no doubt on the attack.
-NOTES = {"randomized", "non_finite_logits"}
+NOTES = {"no_gradient", "randomized", "non_finite_logits"}
 NORMALIZED_WARNING = (
     "protocol=normalized reproduces the paper's numbers and is not an L∞ robustness measurement: "
     "the attacks clamp normalised images to [0, 1], which alone costs accuracy."

@@ -84,6 +84,7 @@ def made_up_outcome(name, standing, clean, traits=Traits(), eps=(0.1,), rows=Non
     return Outcome(name, traits, eps, rows, np.zeros(len(clean), int), clean, standing, ((),) * len(eps), radius)
 
 
+ODD_NAMES = ("<b>a_b & 5%</b>", "=1+1", r"$\x$ | 猫", "W" * 40)
 # How far above an image's true breaking radius each kind of search stays
 LOOSENESS = {"pgd": 1.1, "square": 1.5, "autoattack": 0.7, "softened": 0.9}
 

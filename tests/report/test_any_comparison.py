@@ -100,7 +100,9 @@ def test_a_mistake_is_named(reporting, folder, tmp_path, words, message):
 
 def test_load_results_gives_the_rows_of_the_file(reporting, folder, tmp_path):
     assert reporting("report", f"results_dir={folder}", f"report.dir={tmp_path}") == 0
-    pd.testing.assert_frame_equal(adv_anfis.load_results(str(folder)), pd.read_csv(tmp_path / "results.csv"))
+    pd.testing.assert_frame_equal(
+        adv_anfis.load_results(str(folder)), pd.read_csv(tmp_path / "results.csv").fillna({"variant": ""})
+    )
 
 
 def test_an_undecided_verdict_gives_the_seeds_that_decide_it(reporting):

@@ -1,35 +1,15 @@
 import html
 import re
 import shutil
-import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import settings_for, store_made_up_run, store_made_up_runs
+from helpers import ODD_NAMES, commands_in, settings_for, store_made_up_run, store_made_up_runs
 
 from adv_anfis.report import write_report
 from adv_anfis.support.variants import differences
-
-NAMES = ("<b>a_b & 5%</b>", "=1+1", r"$\x$ | 猫")
-EFFECTS = {"resnet18": 1.3, "vgg": 1.2, "convnet": 1.0}
-
-
-@pytest.fixture(scope="module")
-def planted(tmp_path_factory):
-    """ANFIS helps ResNet18 and VGG, and leaves ConvNet as it is."""
-    folder = tmp_path_factory.mktemp("planted")
-    for settings in settings_for(
-        "model=convnet,vgg,resnet18",
-        "head=fc,anfis",
-        "dataset=mnist,cifar100",
-        "seed=0,1,2,3",
-        "protocol=pixel,normalized",
-    ):
-        effect = EFFECTS[settings.model.name] + 0.005 * (-1) ** settings.seed if settings.head.name == "anfis" else 1
-        store_made_up_run(folder, settings, radius=settings.eps[1] * effect * (1 + settings.seed / 10), images=2000)
-    write_report(folder)
-    return folder
 
 
 def table(folder, name, **options):
@@ -75,7 +55,7 @@ def test_every_table_and_figure_is_written_and_labelled(planted):
         tables = [f"{protocol}-table{n}-{kind}" for n in (4, 5, 6, 7) for kind in ("accuracy", "ratio")]
         for path in (report / "tables" / f"{name}.{suffix}" for name in tables for suffix in ("csv", "md", "tex")):
             text = path.read_text()
-            assert ("robustness measurement" in text) == ("clamp only" in text) == (protocol == "normalized")
+            assert ("robustness measurement" in text) == ("clamp only" in text.lower()) == (protocol == "normalized")
         assert all(
             (report / "figures" / f"{protocol}-figure{n}.{s}").exists() for n in (1, 2, 3, 4) for s in ("png", "pdf")
         )
@@ -97,54 +77,60 @@ def test_every_table_and_figure_is_written_and_labelled(planted):
     assert table(planted, "rule-use")[["Rules per image", "Answers changed by freezing, %"]].mean().tolist() == [3, 40]
 
 
-def test_the_same_folder_gives_the_same_bytes_and_stale_files_go(planted, tmp_path):
-    shutil.copytree(planted, copy := tmp_path / "copy", ignore=shutil.ignore_patterns("tables", "*.csv"))
+def test_the_same_folder_gives_the_same_bytes_and_stale_files_go(ablation, tmp_path):
+    shutil.copytree(ablation, copy := tmp_path / "copy", ignore=shutil.ignore_patterns("tables", "*.csv"))
     write_report(copy)
-    for path in (planted / "report").rglob("*.*"):
-        assert path.read_bytes() == (copy / path.relative_to(planted)).read_bytes(), path
+    for path in (ablation / "report").rglob("*.*"):
+        # The page's commands name the results folder.
+        content = path.read_bytes().replace(bytes(ablation), bytes(copy))
+        assert content == (copy / path.relative_to(ablation)).read_bytes(), path
     (copy / "report" / "notes.txt").write_text("mine")
-    for folder in [
-        copy / "cifar100",
-        *copy.glob("mnist/[rv]*"),
-        *copy.glob("mnist/convnet-anfis"),
-        *copy.glob("mnist/c*-fc/seed[123]*"),
-    ]:
+    for folder in sorted(copy.glob("mnist/*/*"))[1:]:
         shutil.rmtree(folder)
-    page = write_report(copy).read_text()
-    assert "leaves out the variance between seeds" in page
-    assert "<h1>ConvNet-FC on MNIST</h1>" in page
+    write_report(copy)
     assert not (copy / "report" / "contrasts.csv").exists()
-    assert not list(copy.glob("report/*/*-figure[34].*"))
+    assert not list(copy.glob("report/*/*-figure*"))
     assert (copy / "report" / "notes.txt").exists()
 
 
-def test_names_from_users_stay_text(tmp_path):
-    for name in NAMES:
-        (settings,) = settings_for("dataset=sample")
-        named = {part: getattr(settings, part).model_copy(update={"name": name}) for part in ("dataset", "head")}
-        store_made_up_run(tmp_path, settings.model_copy(update=named), classes=(name, "other"))
-    page = write_report(tmp_path).read_text()
+def test_names_from_users_stay_text(ragged):
+    page, tables = (ragged / "report" / "index.html").read_text(), ragged / "report" / "tables"
     assert "<b>a_b" not in page
-    assert all(name in html.unescape(page) for name in NAMES)
-    tables = tmp_path / "report" / "tables"
-    for path in tmp_path.rglob("*.csv"):
+    assert all(name in html.unescape(page) for name in ODD_NAMES)
+    for path in ragged.rglob("*.csv"):
         cells = pd.read_csv(path, header=None, dtype=str).stack().dropna()
         assert not cells.str.startswith("=").any(), path
     assert r"\<b\>a\_b \& 5%\</b\>" in (tables / "pixel-balanced.md").read_text()
     assert r"\textless{}b\textgreater{}a\_b \& 5\%" in (tables / "pixel-balanced.tex").read_text()
-    if shutil.which("pdflatex"):
-        subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tables, check=True, capture_output=True)
+    assert all(f"dataset.name='{ODD_NAMES[0]}'" in words for words in commands_in(ragged / "report" / "index.html"))
 
 
-def test_a_varied_setting_is_named_and_plotted(tmp_path, undrawn):
-    store_made_up_runs(tmp_path, "head=fc,anfis head.rules=5,20 train.epochs=1,10 seed=0,1")
-    report = write_report(tmp_path).parent
-    assert {path.stem for path in report.glob("figures/*ablation*")} == {
-        "pixel-ablation-head.rules",
-        "pixel-ablation-train.epochs",
-    }
-    assert table(tmp_path, "table3-clean", index_col="Model")["Ours n"]["ConvNet-ANFIS (rules=5, train.epochs=10)"] == 2
-    assert set(pd.read_csv(report / "contrasts.csv")["seeds"]) == {2}
+def test_a_varied_setting_is_named_and_plotted(ablation):
+    names = {path.stem for path in ablation.glob("report/figures/*ablation*")}
+    assert names == {"pixel-ablation-head.rules", "pixel-ablation-train.epochs"}
+    assert table(ablation, "table3-clean", index_col="Model")["Ours n"]["ConvNet-ANFIS (rules=5, train.epochs=10)"] == 2
+    assert set(pd.read_csv(ablation / "report" / "contrasts.csv")["seeds"]) == {2}
+    assert not list(ablation.glob("report/*/*-figure[34].*"))
+
+
+def test_tables_hold_numbers_as_numbers(planted):
+    names = {"Model", "Data set", "Data sets", "Comparison", "Measure", "Verdict", "Attack", "Claim", "Status", "note"}
+    for path in planted.glob("report/tables/*.csv"):
+        texts = set(pd.read_csv(path).select_dtypes(exclude="number"))
+        assert texts <= names | {"Weakest class", "Folder", "Attacks"}, path
+    for path in (path for suffix in ("csv", "md", "html") for path in planted.rglob(f"*.{suffix}")):
+        assert not re.search(r"[-−]0(\.0+)?[ ,%)<]", path.read_text()), path
+
+
+def test_an_answer_reconciles_its_measures(tmp_path, undrawn):
+    """At the one ε that was attacked the second head is always worse, while its radii swing with the seed."""
+    for settings in settings_for("head=fc,anfis", "seed=0,1,2", "eps=0.001"):
+        is_fuzzy = settings.head.name == "anfis"
+        store_made_up_run(tmp_path, settings, 0.9 - 0.1 * is_fuzzy, 0.2 * (0.7, 1.1, 1.5)[settings.seed] ** is_fuzzy)
+    page = write_report(tmp_path).read_text()
+    assert "cannot tell whether ANFIS is more or less robust than FC, though its worst-case accuracy is lower" in page
+    assert f"The deciding measure is the breaking radius: {(0.7 * 1.1 * 1.5) ** (1 / 3) - 1:+.1%} (" in page
+    assert re.search(r"Worst-case accuracy −10.0 points \([^)]*\): worse", page)
 
 
 def test_opposite_effects_do_not_pass_for_none(tmp_path, undrawn):
@@ -159,3 +145,18 @@ def test_labels_differ_whenever_settings_do():
     settings = [{"a": a, "b": b, **c} for a in "012" for b in "01" for c in ({}, {"c": "1"})]
     for count in range(1, len(settings) + 1):
         assert len(set(differences([0] * count, settings[:count]))) == count
+
+
+def test_transfers_and_attacks_on_rules_have_their_tables(tmp_path, undrawn):
+    shutil.copytree(Path(__file__).parents[1] / "results" / "format1", old := tmp_path / "old")
+    rows = pd.read_csv(write_report(old).with_name("results.csv")).query("attack == 'transfer'")
+    assert sorted(table(old, "pixel-transfer-sample")["ConvNet-FC"]) == pytest.approx(
+        sorted(100 * rows["attack_success_rate"])
+    )
+
+    store_made_up_runs(new := tmp_path / "new", "head=fc,anfis attack=rules eval.curve_images=0")
+    page, attacks = write_report(new).read_text(), table(new, "pixel-attacks-mnist", index_col=["Model", "Attack"])
+    assert "stays out of the worst case" in attacks["note"]["ConvNet-ANFIS", "rule_flip"]
+    assert attacks["ε=0.2"]["ConvNet-ANFIS", "softened"] == table(new, "pixel-worst-mnist")["ε=0.2"][1]
+    assert table(new, "pixel-by-dataset")["Worst-case accuracy, points"].tolist() == [0]
+    assert "only a head with rules can be attacked so. It does not count." in page

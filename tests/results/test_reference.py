@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pages import dead_links, faults_in_a_browser, faults_in_latex
 
 from adv_anfis.report import write_report
 from adv_anfis.report.labels import title
@@ -60,3 +61,9 @@ def test_every_table_and_figure_is_regenerated(report):
         for number in range(4, 8):
             assert "ConvNet-ANFIS" in (report / "tables" / f"{protocol}-table{number}-ratio.md").read_text()
             assert (report / "figures" / f"{protocol}-figure{number - 3}.pdf").stat().st_size
+
+
+def test_its_page_and_tables_fit(report, tmp_path):
+    assert not dead_links(report / "index.html")
+    assert not faults_in_latex(report, tmp_path)
+    assert not faults_in_a_browser([report / "index.html"], tmp_path)

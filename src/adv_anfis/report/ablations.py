@@ -17,7 +17,7 @@ from adv_anfis.results.study import Pool, Threat
 from adv_anfis.support.variants import in_order_of_value
 
 MOST_SETTINGS = 12
-ROBUST = "Worst-case accuracy, mean over ε, %"
+ROBUST = "Worst-case accuracy,\nmean over ε, %"
 
 
 def _response(pool: Pool, unit: Unit | None = None) -> float:
@@ -63,7 +63,7 @@ def ablation_figures(threat: Threat, pools: Sequence[Pool]) -> list[Drawing]:
         found = [(_lines(own, key), unit) for own in labels.by_dataset(pools).values() for unit in (Unit.of(own), None)]
         shown = [(lines, unit) for lines, unit in found if any(_response(p, unit) > 0 for line in lines for p in line)]
         if shown and len(drawings) < MOST_SETTINGS:
-            (figure, every_axes), colours = panels(len(shown), 2, 4.4, 2.8), dict[str, str]()
+            (figure, every_axes), colours = panels(len(shown), 2), dict[str, str]()
             for axes, panel in zip(every_axes, shown, strict=True):
                 _draw(axes, key, *panel, colours)
             shared_legend(figure)
@@ -77,7 +77,7 @@ def clean_against_robust(pools: Sequence[Pool], styles: Styles) -> Drawing | Non
     parts = [[p for p in own if p.basis == labels.leading(own).basis] for own in labels.by_dataset(pools).values()]
     if not (parts := [own for own in parts if len(own) > 2 and own[0].basis.eps and max(map(_response, own)) > 0]):
         return None
-    figure, every_axes = panels(len(parts), 2, 4.4, 2.8)
+    figure, every_axes = panels(len(parts), 2)
     for axes, own in zip(every_axes, parts, strict=True):
         for pool in own:
             clean, style = 100 * np.mean(pool.values("test_accuracy")), dict[str, Any](styles[pool.group], linestyle="")

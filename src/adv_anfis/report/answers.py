@@ -6,7 +6,7 @@ from pathlib import Path
 
 from adv_anfis.report import labels
 from adv_anfis.report.commands import run_command
-from adv_anfis.report.contrasts import PARTIAL, Labelled, datasets_of, difference, measure_name, scaled, unit
+from adv_anfis.report.contrasts import MAIN_MEASURES, PARTIAL, Labelled, difference, measure_name, scaled, unit
 from adv_anfis.report.table import counted, shown
 from adv_anfis.results.comparisons import Comparison, Contrast
 from adv_anfis.results.gaps import Gap, by_command, gaps
@@ -23,6 +23,10 @@ OPENINGS = {
     "too few seeds": f"Judging {{}} against {{}} takes at least {FEWEST_SEEDS} seeds",
 }
 DIRECTIONS = {"better": "higher", "worse": "lower"}
+WHY_THE_RADIUS = (
+    "The radius decides because it weighs all images and data sets alike. The other measures depend on the ε that "
+    "were attacked, and see nothing where accuracy is near 0."
+)
 
 
 @dataclass(frozen=True)
@@ -41,33 +45,33 @@ class Answer:
     @classmethod
     def of(cls, each: Labelled, lead: Contrast, results_dir: Path) -> Answer:
         comparison, opening = each.comparison, OPENINGS[lead.verdict].format(*each.sides)
-        accuracy, name = (
-            comparison.contrasts.get("adversarial_accuracy", lead),
-            measure_name(lead.measure, comparison.threat),
-        )
+        threat, contrasts = comparison.threat, comparison.contrasts
+        name = measure_name(lead.measure, threat)
         sentences = [
             f"The deciding measure is the {name}: {difference(lead, True).text}, "
             + "with its 95% interval, " * lead.is_tested
-            + f"from {counted(len(lead.seeds), 'seed')} on {labels.listed(datasets_of(lead))}."
+            + f"from {counted(len(lead.seeds), 'seed')} on {labels.listed(labels.datasets_of(lead))}."
         ]
         if comparison.is_divided:
             opening = f"It depends on the data set. On average, {opening.replace('These runs', 'these runs', 1)}"
             found = comparison.by_dataset(lead.measure).items()
-            means = (f"{datasets_of(c)[0]} {shown(scaled(c.measure, c.estimate.mean), 1, '+')}" for _, c in found)
+            means = (
+                f"{labels.datasets_of(c)[0]} {shown(scaled(c.measure, c.estimate.mean), 1, '+')}" for _, c in found
+            )
             sentences.append(f"The data sets disagree in {name} ({', '.join(m + unit(lead.measure) for m in means)}).")
-        for other in (comparison.contrasts["test_accuracy"], accuracy):
-            judged = f": {other.verdict}" * other.is_tested
-            text = (
-                f"{measure_name(other.measure, comparison.threat).capitalize()} {difference(other, True).text}{judged}."
-            )
-            sentences += [text] * (other is not lead)
-        if accuracy.verdict != lead.verdict and accuracy.verdict in DIRECTIONS:
-            opening += (
-                f" over all ε, though its worst-case accuracy at the attacked ε is {DIRECTIONS[accuracy.verdict]}"
-            )
-            sentences.append(
-                "That does not decide, since it sees only a few ε, and nothing at those where it is near 0."
-            )
+        dissenting = [
+            other
+            for other in contrasts.values()
+            if other.verdict in DIRECTIONS and other.verdict != lead.verdict and other.measure != "test_accuracy"
+        ]
+        for other in contrasts.values():
+            if other is not lead and (other.measure in MAIN_MEASURES or other in dissenting):
+                text = f"{measure_name(other.measure, threat).capitalize()} {difference(other, True).text}"
+                sentences.append(text + f": {other.verdict}" * other.is_tested + ".")
+        if dissenting:
+            found_otherwise = (f"{measure_name(c.measure, threat)} is {DIRECTIONS[c.verdict]}" for c in dissenting)
+            opening += f", though its {labels.listed(found_otherwise)}"
+            sentences.append(WHY_THE_RADIUS * (lead.measure == "log_radius"))
         if lead.measure != "log_radius":
             sentences.append(
                 "There are too few reliable radii to go by, and accuracies near 0 cannot tell models apart."

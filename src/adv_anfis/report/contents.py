@@ -56,7 +56,8 @@ class Contents:
                 self._add("normalized", measurements.attack_table(dataset, own))
         if is_pixel:
             self._add("results", figures.accuracy_curves(pools, self.styles), *ablation_figures(threat, pools))
-            self._add("results", clean_against_robust(pools, self.styles), measurements.imbalance_table(threat, pools))
+            self._add("results", clean_against_robust(pools, self.styles))
+            self._add("attacks", measurements.imbalance_table(threat, pools))
         self._add_papers(threat, compared if self.question == Question() else [])
 
     def _add_papers(self, threat: Threat, compared: list[Labelled]) -> None:
@@ -82,11 +83,10 @@ class Contents:
         data = {"results": rows.results(), "curves": rows.curves(), "per_class": rows.per_class()}
         data |= {"contrasts": contrasts.contrast_rows(compared), "contrasts_by_cell": contrasts.cell_rows(compared)}
         files: dict[str, str | bytes] = {f"{name}.csv": csv_text(frame) for name, frame in data.items() if len(frame)}
-        items = [item for section in self.sections.values() for item in section]
-        for item in items:
+        for item in (item for section in self.sections.values() for item in section):
             if isinstance(item, Table):
                 formats = {"csv": item.csv(), "md": item.markdown(), "tex": latex(item)}
                 files |= {f"tables/{item.name}.{suffix}": text for suffix, text in formats.items()}
             else:
                 files |= {f"figures/{item.name}.png": item.png, f"figures/{item.name}.pdf": item.pdf}
-        return files | {"tables/all.tex": latex_document([item for item in items if isinstance(item, Table)])}
+        return files | {"tables/all.tex": latex_document([str(files[name]) for name in files if name.endswith(".tex")])}

@@ -64,11 +64,8 @@ def difference(contrast: Contrast, with_unit: bool = False) -> Entry:
     text = shown(mean, 1, "+") + unit(measure) * with_unit
     if not contrast.is_tested:
         return Entry(text, {"": mean})
-    return Entry(f"{text} ({shown(low, 1, '+')} to {shown(high, 1, '+')})", {"": mean, " low": low, " high": high})
-
-
-def datasets_of(contrast: Contrast) -> list[str]:
-    return [labels.dataset_name(pair.group) for pair in contrast.pairs]
+    interval = (" to " if with_unit else ",\u00a0").join(shown(end, 1, "+") for end in (low, high))
+    return Entry(f"{text} ({interval})", {"": mean, " low": low, " high": high})
 
 
 def _note(every: Sequence[Labelled]) -> str:
@@ -97,16 +94,16 @@ def dataset_table(every: Sequence[Labelled]) -> Table:
 
 def contrast_table(every: Sequence[Labelled]) -> Table:
     threat, rows = every[0].comparison.threat, list[Row]()
+    usual = labels.datasets_of(every[0].comparison.contrasts["test_accuracy"])
     for each in every:
-        for measure, contrast in each.comparison.contrasts.items():
+        for measure, found in each.comparison.contrasts.items():
             row: Row = {"Comparison": each.name, "Measure": measure_name(measure, threat, True)}
-            row |= {"Data sets": ", ".join(datasets_of(contrast)), "Verdict": contrast.verdict}
-            p = Entry("<0.001", {"": contrast.p}) if contrast.p < 0.001 else Entry.number(contrast.p, 3)
-            rows.append(
-                row | {"Seeds": Entry.number(len(contrast.seeds), 0), "Difference": difference(contrast), "p": p}
-            )
-    note = f"{_note(every)} Data sets count equally. Verdicts and p carry Holm's correction over the backbones."
-    return Table.of(labels.file_name(threat, "contrasts"), "Tests of the difference in every measure", rows, note, 4)
+            row |= {"Verdict": found.verdict, "Seeds": Entry.number(len(found.seeds), 0)}
+            covered = labels.datasets_of(found)
+            row["Difference"] = difference(found).marked(f"On {labels.listed(covered)}.", covered != usual)
+            rows.append(row | {"p": Entry("<0.001", {"": found.p}) if found.p < 0.001 else Entry.number(found.p, 3)})
+    note = f"{_note(every)} On {labels.listed(usual)}. Verdicts and p carry Holm's correction over the backbones."
+    return Table.of(labels.file_name(threat, "contrasts"), "Tests of the difference in every measure", rows, note, 3)
 
 
 def _row(each: Labelled, measure: str, estimate: Estimate, **where: object) -> dict[str, object]:
@@ -120,7 +117,7 @@ def _row(each: Labelled, measure: str, estimate: Estimate, **where: object) -> d
 
 def contrast_rows(every: Sequence[Labelled]) -> pd.DataFrame:
     return pd.DataFrame(
-        _row(each, measure, contrast.estimate, datasets=", ".join(datasets_of(contrast)))
+        _row(each, measure, contrast.estimate, datasets=", ".join(labels.datasets_of(contrast)))
         | {"p": contrast.p, "verdict": contrast.verdict, "detectable": contrast.estimate.detectable(contrast.tests)}
         for each in every
         for measure, contrast in each.comparison.contrasts.items()

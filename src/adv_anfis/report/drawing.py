@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from adv_anfis.results.study import Group
 
@@ -70,9 +71,9 @@ def styled() -> Iterator[None]:
         yield
 
 
-def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+def panels(count: int, columns: int, width: float = 0, height: float = 2.8) -> tuple[Figure, list[Axes]]:
     """`count` axes, each of this size in inches."""
-    columns = min(count, columns)
+    columns, width = min(count, columns), width or (4.4 if count > 1 else 6.5)
     rows = math.ceil(count / columns)
     figure = Figure((width * columns, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
@@ -91,9 +92,11 @@ def shared_legend(figure: Figure) -> None:
 
 
 def finish(figure: Figure, name: str, caption: str, with_pdf: bool = True) -> Drawing:
+    # Laid out once, where each `savefig` would do it again
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
     figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
     pdf = io.BytesIO()
     if with_pdf:
-        figure.set_layout_engine("none")  # the layout just found serves again
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Drawing(name, caption, png.getvalue(), pdf.getvalue(), round(105 * figure.get_figwidth()))

@@ -52,27 +52,28 @@ def forest(every: Sequence[Labelled], styles: Styles) -> Drawing:
 
 
 def mean_ratios(threat: Threat, number: int, every: Sequence[Bars], styles: Styles) -> Drawing:
-    figure, (axes,) = panels(1, 1, 7, 0.9 + 0.55 * len(every))
+    figure, (axes,) = panels(1, 1, 8, 0.9 + 0.55 * len(every))
     for row, bars in enumerate(every):
         for side, group in enumerate(bars.labelled.groups):
             place, ours, theirs = row + 0.38 * (side - 0.5), bars.ours[side].mean(), bars.theirs[side]
             axes.barh(place, ours, 0.35, color=styles[group]["color"], label=bars.labelled.sides[1 - side])
-            axes.text(np.fmax(ours, theirs), place, f"  {ours:.3f}", va="center")
+            both = f"{ours:.3f}" + f" (paper {theirs:.3f})" * (not np.isnan(theirs))
+            axes.text(1.01, place, both, va="center", transform=axes.get_yaxis_transform())
             if not np.isnan(theirs):
                 axes.plot(theirs, place, "kD", markersize=4, label="The paper, on the same data sets and ε")
     names = [f"{fill(bars.labelled.context, 44)}\n{fill(', '.join(bars.datasets), 44)}" for bars in every]
     axes.set_yticks(range(len(every)), names, fontsize=8)
-    axes.set(xlabel=figure_title(number), ylim=(len(every) - 0.5, -0.5), xlim=(0, max(0.05, 1.12 * axes.get_xlim()[1])))
+    axes.set(xlabel=figure_title(number), ylim=(len(every) - 0.5, -0.5), xlim=(0, max(0.05, axes.get_xlim()[1])))
     figure.suptitle(NOT_ROBUSTNESS * (threat == NORMALIZED), fontsize=8)
     shared_legend(figure)
-    caption = f"{figure_title(number)}; the numbers are ours. Each pair covers the same data sets, ε and seeds."
+    caption = f"{figure_title(number)}. Each pair covers the same data sets, ε and seeds."
     return finish(figure, file_name(threat, f"figure{number}"), caption)
 
 
 def accuracy_curves(pools: Sequence[Pool], styles: Styles) -> Drawing | None:
     if not (parts := labels.by_dataset(pool for pool in pools if pool.basis.curve)):
         return None
-    (figure, every_axes), samples = panels(len(parts), 2, 4.4, 2.8), []
+    (figure, every_axes), samples = panels(len(parts), 2), []
     for axes, (dataset, own) in zip(every_axes, parts.items(), strict=True):
         radii = [np.concatenate([each.evidence.radii for each in pool.assessments()]) for pool in own]
         found = np.concatenate([[1 / 255], *(each[np.isfinite(each)] for each in radii)])
@@ -101,7 +102,7 @@ def training_curves(groups: Sequence[Group], styles: Styles) -> Drawing | None:
     shown = [group for group in groups if len(histories[group][0]) > 1]
     if not (datasets := list(dict.fromkeys(group.setup["dataset"] for group in shown))):
         return None
-    figure, every_axes = panels(len(datasets), 4, 4.4 if len(datasets) < 3 else 2.3, 2.2)
+    figure, every_axes = panels(len(datasets), 4, min(6.5, 9 / min(len(datasets), 4)), 2.2)
     for group in shown:
         axes, style = every_axes[datasets.index(group.setup["dataset"])], dict[str, Any](styles[group], ms=3)
         epochs = [[(each.validation_accuracy, each.robust_accuracy) for each in run] for run in histories[group]]

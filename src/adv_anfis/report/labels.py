@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from adv_anfis.report.table import counted
+from adv_anfis.results.comparisons import Contrast
 from adv_anfis.results.keys import Attack, Basis
 from adv_anfis.results.outcomes import format_eps
+from adv_anfis.results.records import ESCALATION
 from adv_anfis.results.store import slug
 from adv_anfis.results.study import Group, Pool, Threat
 from adv_anfis.support.hashing import digest
@@ -13,7 +15,7 @@ from adv_anfis.support.variants import differences, qualified, spelled
 
 TITLES = {
     **{"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"},
-    **{"convnet": "ConvNet", "vgg": "VGG", "resnet18": "ResNet18"},
+    **{"sample": "Fashion-MNIST sample", "convnet": "ConvNet", "vgg": "VGG", "resnet18": "ResNet18"},
     **{"fc": "FC", "anfis": "ANFIS", "anfis_plain": "plain ANFIS", "dcnfis": "DCNFIS", "mlp": "MLP"},
     **{"pgd": "PGD", "square": "Square", "apgd": "APGD", "fgsm": "FGSM", "autoattack": "AutoAttack"},
     **{"escalation": "the closing search", "curve": "the radius search", "worst": "the worst case", "Linf": "L∞"},
@@ -47,6 +49,10 @@ def dataset_name(group: Group) -> str:
     return part_name(group, "dataset")
 
 
+def datasets_of(contrast: Contrast) -> list[str]:
+    return [dataset_name(pair.group) for pair in contrast.pairs]
+
+
 def model_name(group: Group, but: str = "") -> str:
     """`but` is a setting that is named elsewhere."""
     parts = [title(group.setup[axis]) for axis in ("model", "head") if axis != but and group.setup[axis] != "none"]
@@ -61,11 +67,15 @@ def value_name(group: Group, key: str) -> str:
     return qualified(named, *(each for each in details(group, key).split(", ") if not named.endswith(each)))
 
 
+def attack_title(attack: Attack) -> str:
+    return "an earlier closing search" if attack.name == ESCALATION and not attack.traits.closes else title(attack.name)
+
+
 def attack_names(attacks: Iterable[Attack]) -> dict[Attack, str]:
     """In the order in which they are made."""
     ranked = sorted(set(attacks), key=lambda each: (each.traits.closes, not each.traits.in_paper, each))
     apart = differences([each.name for each in ranked], [each.settings.flat for each in ranked])
-    return {each: qualified(title(each.name), detail) for each, detail in zip(ranked, apart, strict=True)}
+    return {each: qualified(attack_title(each), detail) for each, detail in zip(ranked, apart, strict=True)}
 
 
 def counted_attacks(basis: Basis) -> str:
@@ -123,4 +133,4 @@ class Unit:
         return 4 if self.scale == 1 else 2
 
     def __call__(self, eps: float) -> str:
-        return f"ε={eps:.6g}" if self.scale == 1 else f"ε={eps * self.scale:.6g}/{self.scale}"
+        return f"ε={eps:.6g}" if self.scale == 1 or not eps else f"ε={eps * self.scale:.6g}/{self.scale}"

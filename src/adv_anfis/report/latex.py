@@ -1,10 +1,12 @@
 """Tables that fit an article's page at a legible size: cells wrap, and a large table is continued in another."""
 
 import re
-from collections.abc import Sequence
-from itertools import batched, product
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adv_anfis.report.table import Block, Table
 
@@ -16,10 +18,17 @@ SPELLINGS = {
     **{"“": "``", "”": "''", "\u2019": "'", "\u200b": r"\allowbreak{}"},
 }
 # In points, for the article class and \footnotesize
-LINE, GAP, NARROW, WIDE = 345, 6, 4.3, 7.0
-LONGEST_WORD, MOST_ROWS = 13, 18
+LINE, GAP, USUAL, CAPITAL = 345, 6, 4.3, 6.6
+WIDTHS = (
+    dict.fromkeys(".,il\u00a0 ", 2.8)
+    | dict.fromkeys("()-/ftr", 3.5)
+    | dict.fromkeys("±−+=%&<>@#mw", 7)
+    | dict.fromkeys("MW", 8.8)
+)
+LONGEST_WORD, MOST_LINES = 13, 35
 
 
+@cache
 def _breakable(text: str) -> str:
     # pdfLaTeX stops at letters beyond Latin-1, so those are written as code points.
     latin = "".join(c if c in SPELLINGS or ord(c) < 0x100 else f"[U+{ord(c):04X}]" for c in text)
@@ -34,63 +43,75 @@ def latex_text(text: str) -> str:
     return "".join(SPELLINGS.get(character, character) for character in _breakable(text))
 
 
-def _widths(block: Block, separator: str) -> np.typing.NDArray[np.float64]:
-    """Of each column's widest piece, where its cells are split at this."""
-
-    def width(piece: str) -> float:
-        return sum(WIDE if c.isupper() or c in "±−+=%&<>@#mw" else 2.5 if c in ".,il\u00a0 " else NARROW for c in piece)
-
-    pieces = [[re.split(separator, _breakable(text) + marks) for text, marks in row] for row in block]
-    return np.array([[max(map(width, cell)) + GAP + 1 for cell in row] for row in pieces]).max(0)
+@cache
+def _width(text: str, separator: str) -> float:
+    """Of its widest piece, where it is split at this."""
+    pieces = re.split(separator, _breakable(text))
+    return max(sum(WIDTHS.get(c, CAPITAL if c.isupper() else USUAL) for c in p) for p in pieces)
 
 
-def _columns(block: Block, names: int) -> str:
-    least, rows, natural = _widths(block, "[ \u200b]"), _widths(block[1:], "\n"), _widths(block, "\n")
-    if natural.sum() <= LINE:
-        return "l" * names + "r" * (len(natural) - names)
-    # Headers wrap first, then names, then figures.
-    widths = least
-    for wish in (np.where(np.arange(len(rows)) < names, 0, rows), rows, natural):
+def _widths(block: Block, separator: str = "\n") -> NDArray[np.float64]:
+    return np.array([[_width(text, separator) + 3 * len(marks) + 1 for text, marks in row] for row in block])
+
+
+def _least(block: Block) -> NDArray[np.float64]:
+    return np.array(_widths(block, "[ \u200b]|(?<=[a-z]-)").max(0) + GAP)
+
+
+def _fitted(block: Block, names: int) -> NDArray[np.float64]:
+    """Headers wrap first, then names, then figures."""
+    widths, cells = _least(block), _widths(block) + GAP
+    rows = cells[1:].max(0)
+    for wish in (np.where(np.arange(len(rows)) < names, 0, rows), rows, cells.max(0)):
         lack = (wish - widths).clip(0)
         widths = widths + lack * np.clip((LINE - widths.sum()) / max(lack.sum(), 1), 0, 1)
-    sides = ["right" if column < names else "left" for column in range(len(widths))]
-    return "".join(
-        rf">{{\ragged{side}\arraybackslash}}p{{\dimexpr{int(1000 * width / LINE) / 1000}\linewidth-2\tabcolsep}}"
-        for side, width in zip(sides, widths, strict=True)
-    )
+    return widths
+
+
+def _marked(text: str, marks: str) -> str:
+    return latex_text(text) + rf"\textsuperscript{{{marks}}}" * bool(marks)
+
+
+def _column(width: float, ragged: str) -> str:
+    return rf">{{\ragged{ragged}\arraybackslash}}p{{\dimexpr{int(1000 * width / LINE) / 1000}\linewidth-2\tabcolsep}}"
+
+
+def _tabulars(table: Table) -> Iterator[list[str]]:
+    """The first of several names becomes a line above its rows."""
+    above = int(table.names > 1)
+    choices = (table.blocks(columns) for columns in range(len(table.header), table.names, -1))
+    fitting = (blocks for blocks in choices if all(_least(block)[above:].sum() <= LINE for block in blocks))
+    for block in next(fitting, None) or table.blocks(table.names + 1):
+        cells, names = [row[above:] for row in block], table.names - above
+        widths, texts = _fitted(cells, names), [" & ".join(_marked(*cell) for cell in row) + r" \\" for row in cells]
+        columns = "".join(_column(width, "right" if n < names else "left") for n, width in enumerate(widths))
+        across = rf"\addlinespace\multicolumn{{{len(widths)}}}{{{_column(widths.sum() - 2, 'right')}}}"
+        # Wrapped lines are seldom full.
+        heights = np.ceil(((_widths(cells) / (widths - GAP)).max(1) - 1.001).clip(0) * 1.4) + 1
+        heights[1:] += 1.5 * above * np.array([row[0] != before[0] for before, row in pairwise(block)])
+        for _, part in groupby(range(1, len(block)), (heights.cumsum() // MOST_LINES).__getitem__):
+            lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", texts[0], r"\midrule"]
+            for name, rows in groupby(part, [row[0] for row in block].__getitem__):
+                lines += [rf"{across}{{\emph{{{_marked(*name)}}}}} \\"] * above + [texts[row] for row in rows]
+            yield [*lines, r"\bottomrule", r"\end{tabular}\par\smallskip\raggedright"]
 
 
 def latex(table: Table) -> str:
-    def line(cells: Sequence[tuple[str, str]]) -> str:
-        return (
-            " & ".join(latex_text(text) + rf"\textsuperscript{{{marks}}}" * bool(marks) for text, marks in cells)
-            + r" \\"
-        )
-
-    choices = [table.blocks(columns) for columns in range(len(table.header), table.names, -1)] or [table.blocks()]
-    fitting = (blocks for blocks in choices if all(_widths(block, "[ \u200b]").sum() <= LINE for block in blocks))
-    parts = product(next(fitting, choices[-1]), batched(range(1, len(table.rows) + 1), MOST_ROWS, strict=False))
     lines = ["% Needs the packages array and booktabs."]
-    for number, (block, rows) in enumerate(parts, 1):
-        used = {mark for row in rows for _, marks in block[row] for mark in marks.split(",")}
-        notes = (
-            rf"\textsuperscript{{{mark}}}\,{latex_text(reason)}\par"
-            for reason, mark in table.marks.items()
-            if mark in used
-        )
+    for number, tabular in enumerate(_tabulars(table), 1):
+        used = ",".join(re.findall(r"\\textsuperscript\{(.*?)\}", "".join(tabular))).split(",")
+        notes = (rf"{_marked('', mark)}\,{latex_text(why)}\par" for why, mark in table.marks.items() if mark in used)
         caption = f"{table.title}. {table.explanation}" if number == 1 else f"{table.title} (continued)."
         lines += [
             r"\begin{table}[htbp]\centering\sloppy",
             rf"\caption{{{latex_text(caption.strip())}}}\label{{tab:{table.name}{f':{number}' * (number > 1)}}}",
             rf"\smallskip\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2:g}pt}}",
-            rf"\begin{{tabular}}{{{_columns(block, table.names)}}}",
-            *(r"\toprule", line(block[0]), r"\midrule", *(line(block[row]) for row in rows), r"\bottomrule"),
-            *(r"\end{tabular}\par\smallskip\raggedright", *notes, r"\end{table}"),
+            *(*tabular, *notes, r"\end{table}"),
         ]
     return "\n".join(lines) + "\n"
 
 
-def latex_document(tables: Sequence[Table]) -> str:
-    body = "".join(f"{latex(table)}\\clearpage\n" for table in tables)
+def latex_document(tables: Sequence[str]) -> str:
+    body = "".join(f"{table}\\clearpage\n" for table in tables)
     preamble = "\\documentclass{article}\n\\usepackage[T1]{fontenc}\n\\usepackage{array,booktabs}\n"
     return f"{preamble}\\begin{{document}}\n{body}\\end{{document}}\n"

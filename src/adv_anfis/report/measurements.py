@@ -9,7 +9,7 @@ from adv_anfis.report.labels import Unit, file_name, sample_name, title
 from adv_anfis.report.table import MISSING, Entry, Row, Table, counted, shown
 from adv_anfis.results.gaps import lowest_worst
 from adv_anfis.results.keys import WORST, Attack, Basis
-from adv_anfis.results.outcomes import FINDINGS
+from adv_anfis.results.outcomes import verdict
 from adv_anfis.results.study import Group, Pool, Study, Threat
 
 BALANCED = {
@@ -26,7 +26,7 @@ def attacked(pool: Pool, attack: Attack, eps: float, metric: str = "adversarial_
     form = (1, 3, first.clean.sum()) if metric == "robustness_ratio" else (100, 1, len(first.clean))
     entry, steps = Entry.over_seeds(pool.values(metric, (attack, eps)), *form), pool.assessments()
     for finding in dict.fromkeys(key for each in steps for key in each.outcomes[attack].findings[first.eps.index(eps)]):
-        entry = entry.marked(f"{FINDINGS[finding][0].upper()}{FINDINGS[finding][1:]}.")
+        entry = entry.marked(f"{verdict([finding])[0].upper()}{verdict([finding])[1:]}.")
     if attack == WORST and (lowest := 100 * lowest_worst(pool, eps)) < entry.numbers[""] - 1e-9:
         entry = entry.marked(f"It is {shown(lowest)} with searches that not every seed has had alike.")
     return entry
@@ -60,9 +60,9 @@ def worst_table(dataset: str, pools: Sequence[Pool]) -> Table:
         row |= {"Clean accuracy": clean_accuracy(pool.group), unit(0): before}
         row |= {unit(eps): attacked(pool, WORST, eps) for eps in labels.every_eps(pools) if eps}
         rows.append(row | {f"Median radius{unit.suffix}": _median_radius(pool, unit, usual)})
-    note = f"The share of {sample_name(usual)} that withstands {labels.counted_attacks(usual)} within an "
-    note += f"{title(threat[1])} distance of ε. Clean accuracy is on the whole test set."
-    note += f" The median breaking radius is from {usual.curve.images:,} of the images." if usual.curve else ""
+    note = f"On {sample_name(usual)}" + (f", and the radius on {usual.curve.images:,}." if usual.curve else ".")
+    note += f" The share that withstands {labels.counted_attacks(usual)} within an {title(threat[1])} distance of ε."
+    note += " Clean accuracy is on the whole test set."
     return Table.of(file_name(threat, "worst", dataset), f"Worst-case accuracy in % on {title(dataset)}", rows, note)
 
 

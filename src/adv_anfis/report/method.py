@@ -25,16 +25,16 @@ PHRASES = {
 def _described(name: str, settings: Setup, prefix: str = "") -> str:
     said = [(key.removeprefix(prefix), value) for key, value in settings.items if value != "null"]
     phrases = [PHRASES.get(f"{key}={value}", PHRASES.get(key, key + "={}")).format(value) for key, value in said]
-    return qualified(title(name), *sorted(phrases, key=lambda phrase: "=" in phrase))
+    return qualified(name, *sorted(phrases, key=lambda phrase: "=" in phrase))
 
 
 def _by_dataset(entries: Iterable[tuple[str, Setup]]) -> str:
-    """Each statement once, with its data sets unless all agree."""
+    """Each statement once, with its data sets unless it holds for all."""
     about = defaultdict(list)
     for statement, setup in entries:
         about[statement].append(title(setup["dataset"]))
-    is_alike = len({frozenset(names) for names in about.values()}) == 1
-    return "; or ".join(text + f" for {listed(names)}" * (not is_alike) for text, names in about.items())
+    every = set().union(*about.values())
+    return "; or ".join(text + f" for {listed(names)}" * (set(names) != every) for text, names in about.items())
 
 
 def _evaluation(study: Study, threat: Threat) -> str:
@@ -42,7 +42,9 @@ def _evaluation(study: Study, threat: Threat) -> str:
     for own in labels.by_dataset(study.pools(threat)).values():
         for pool in own:
             basis, names = pool.basis, labels.attack_names(attack for attack, _ in pool.basis.cells)
-            attacks.append((listed(_described(each.name, each.settings) for each in names), pool.group.setup))
+            attacks.append(
+                (listed(_described(labels.attack_title(each), each.settings) for each in names), pool.group.setup)
+            )
             radii = ", ".join(labels.Unit.of(own)(eps).removeprefix("ε=") for eps in labels.every_eps([pool]))
             curve = f" ({basis.curve.images:,} of them with a breaking radius)" if basis.curve else ""
             samples.append((f"{labels.sample_name(basis)}{curve} at ε = {radii}", pool.group.setup))
@@ -53,7 +55,7 @@ def _evaluation(study: Study, threat: Threat) -> str:
 def method(study: Study) -> list[str]:
     """Its paragraphs."""
     models, heads, recipes = (
-        _by_dataset((_described(g.setup[axis], g.setup.part(axis), f"{axis}."), g.setup) for g in study.groups)
+        _by_dataset((_described(title(g.setup[axis]), g.setup.part(axis), f"{axis}."), g.setup) for g in study.groups)
         for axis in ("model", "head", "train")
     )
     records = {labels.dataset_name(group): run.record for group in study.groups for run in group.runs.values()}
@@ -74,7 +76,10 @@ def method(study: Study) -> list[str]:
 def runs_table(study: Study) -> Table:
     rows = []
     for run in study.runs:
-        row: Row = {"Folder": run.path, "Attacks": listed(title(each.attack.name) for each in sorted(run.outcomes))}
+        row: Row = {
+            "Folder": run.path,
+            "Attacks": listed(labels.attack_title(each.attack) for each in sorted(run.outcomes)),
+        }
         row["Parameters"] = Entry.number(run.record.parameters, 0)
         row["Training, s"] = Entry.number(sum(epoch.seconds for epoch in run.record.history), 0)
         rows.append(row | {"Attacks, s": Entry.number(sum(each.record.seconds for each in run.outcomes.values()), 0)})

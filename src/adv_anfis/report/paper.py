@@ -53,7 +53,7 @@ def clean_table(study: Study) -> Table:
     for group in study.groups:
         row: Row = {"Data set": labels.dataset_name(group), "Model": labels.model_name(group)}
         rows.append(row | {"Ours": clean_accuracy(group), "Paper": Entry.number(published(group), 2)})
-    note = f"The paper's figures are from Table 3 of {CREDIT}." * any(row["Paper"] != MISSING for row in rows)
+    note = f"The paper's figures are from {CREDIT}." * any(row["Paper"] != MISSING for row in rows)
     return Table.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2)
 
 
@@ -80,9 +80,13 @@ def attack_tables(study: Study, threat: Threat, number: int) -> list[Table]:
             rows.append(row | {"Clamp only, %": clamped if is_papers else MISSING})
         note = f"On {labels.sample_name(usual)}, within an {title(threat[1])} distance of ε."
         if is_papers:
-            note = f"{NOT_ROBUSTNESS} On {labels.sample_name(usual)}; clamp only is the accuracy with no attack."
-            note += f" The paper's figures are from Table {number} of {CREDIT}." * bool(gaps)
-            note += f" Ours are {np.mean(gaps):.1f} points from them on average." if gaps and not is_ratio else ""
+            note = f"{NOT_ROBUSTNESS} On {labels.sample_name(usual)}. Clamp only is the accuracy with no attack."
+            note += f" The paper's figures are from {CREDIT}." * bool(gaps)
+            note += (
+                f" Ours are {np.mean(gaps):.1f} points from that paper's Table {number} on average."
+                if gaps and not is_ratio
+                else ""
+            )
         heading = f"{'Robustness ratio' if is_ratio else 'Accuracy in %'} under {title(kind)} on "
         heading += labels.listed(map(title, labels.by_dataset(pools)))
         tables.append(Table.of(file_name(threat, f"table{number}", name), heading, rows, note, 2))

@@ -116,7 +116,9 @@ class Table:
     def explanation(self) -> str:
         """The note, and how to read the figures."""
         endings, usual = {ending for each in self._means for ending in each}, self._usual_seeds
-        over = f"{usual} seeds" + ", or over n" * any(each[" n"] != usual for each in self._means)
+        over = f"{usual} seeds" + ", or over n where given" * any(
+            each[" n"] != usual and " low" not in each for each in self._means
+        )
         sentences = [
             self.note,
             f"Mean ± standard deviation over {over if usual > 1 else 'n seeds'}." * (" sd" in endings),
@@ -128,7 +130,8 @@ class Table:
     @cached_property
     def _text(self) -> Block:
         def text(entry: Entry) -> tuple[str, str]:
-            seeds = entry.numbers.get(" n", self._usual_seeds)
+            # An interval already tells of a single run.
+            seeds = self._usual_seeds if " low" in entry.numbers else entry.numbers.get(" n", self._usual_seeds)
             marks = ",".join(sorted({self.marks[reason] for reason in entry.reasons}))
             return entry.text + f" (n={seeds})" * (seeds != self._usual_seeds), marks
 

@@ -43,7 +43,7 @@ class Pair(Pool):
         return zip(self.cells(measure), (Estimate.of(each, self.resolution(measure)) for each in columns), strict=False)
 
 
-@dataclass
+@dataclass(eq=False)
 class Contrast:
     """In one measure: each seed's difference, averaged over cells and then over data sets."""
 

@@ -121,4 +121,4 @@ def load_results(results_dir: str | PathLike[str] = "results/local") -> pd.DataF
     study = Study.read(Path(results_dir).expanduser())
     for problem in study.problems:
         warnings.warn(problem, stacklevel=2)
-    return Rows(study).results().replace("", np.nan).infer_objects()
+    return Rows(study).results()

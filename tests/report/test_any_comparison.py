@@ -117,3 +117,11 @@ def test_an_undecided_verdict_gives_the_seeds_that_decide_it(reporting):
     assert f"About {len(reporting.folders) // 2} seeds would decide it" in reporting.output
     assert reporting("report") == 0
     assert radius_contrasts(reporting.results / "report") == {("ANFIS", "FC"): "better"}
+
+
+def test_a_real_run_is_completed_by_the_command_on_its_page(reporting):
+    reporting.run()
+    (words,) = commands_in(reporting.results / "report" / "index.html")
+    assert reporting("run", *words, "device=cpu", f"data_dir={reporting.results.parent / 'data'}") == 0
+    assert "Judging ANFIS against FC" in reporting.output
+    assert "Left out" not in (reporting.results / "report" / "index.html").read_text()

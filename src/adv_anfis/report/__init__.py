@@ -41,11 +41,8 @@ def write_report(results_dir: Path, settings: ReportSettings = AS_USUAL, wanted:
         for name, content in files.items():
             write_file(folder / name, content, durable=False)
     for answer in contents.answers * (len(contents.answers) <= MOST_ANSWERS_PRINTED):
-        log.info(
-            "\n  ".join(
-                filter(None, [answer.opening, answer.evidence, answer.next_step.text, *answer.next_step.commands])
-            )
-        )
+        lines = [answer.opening, answer.evidence, answer.next_step.text, *answer.next_step.commands]
+        log.info("\n  ".join(filter(None, lines)))
     return folder / "index.html"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from adv_anfis.report import labels
 from adv_anfis.report.commands import run_command
@@ -43,7 +42,7 @@ class Answer:
     next_step: Step
 
     @classmethod
-    def of(cls, each: Labelled, lead: Contrast, results_dir: Path) -> Answer:
+    def of(cls, each: Labelled, lead: Contrast, study: Study) -> Answer:
         comparison, opening = each.comparison, OPENINGS[lead.verdict].format(*each.sides)
         threat, contrasts = comparison.threat, comparison.contrasts
         name = measure_name(lead.measure, threat)
@@ -77,10 +76,10 @@ class Answer:
                 "There are too few reliable radii to go by, and accuracies near 0 cannot tell models apart."
             )
         evidence = " ".join(sentences + [PARTIAL] * comparison.is_partial)
-        return cls(lead.verdict, f"{each.context}: {opening}.", evidence, _next_step(comparison, lead, results_dir))
+        return cls(lead.verdict, f"{each.context}: {opening}.", evidence, _next_step(comparison, lead, study))
 
 
-def _next_step(comparison: Comparison, lead: Contrast, results_dir: Path) -> Step:
+def _next_step(comparison: Comparison, lead: Contrast, study: Study) -> Step:
     unchanged = "if the difference and its spread stay as they are"
     if comparison.is_partial:
         seeds, text = lead.seeds, "To add it:"
@@ -92,10 +91,10 @@ def _next_step(comparison: Comparison, lead: Contrast, results_dir: Path) -> Ste
     else:
         return Step(f"Even {MOST_SEEDS} seeds are unlikely to decide it, {unchanged}.")
     work = [(g, searches) for pair in lead.pairs for g in pair.groups for searches in by_command(pair.basis.searches)]
-    return Step(text, [run_command(results_dir, group.setup, seeds, searches, True) for group, searches in work])
+    return Step(text, [run_command(study, group.setup, seeds, searches, True) for group, searches in work])
 
 
-def _gap_step(gap: Gap, pool: Pool | None, results_dir: Path) -> Step:
+def _gap_step(gap: Gap, pool: Pool | None, study: Study) -> Step:
     first, is_outdated = gap.searches[0], any(search.attack.is_outdated for search in gap.missed)
     work = labels.listed(labels.attack_names(search.attack for search in gap.missed).values())
     work += f" on {counted(first.images, 'image')} at ε = {', '.join(map(format_eps, first.eps))}"
@@ -105,7 +104,7 @@ def _gap_step(gap: Gap, pool: Pool | None, results_dir: Path) -> Step:
     effect = "There is nothing to compare"
     if pool:
         effect = "Those seeds do not count" if pool.basis.searches >= set(gap.missed) else "It does not count"
-    commands = [run_command(results_dir, g.setup, seeds, gap.searches, is_outdated) for g, seeds in gap.lacking.items()]
+    commands = [run_command(study, g.setup, seeds, gap.searches, is_outdated) for g, seeds in gap.lacking.items()]
     return Step(f"{work}: {reason}. {effect}.", commands)
 
 
@@ -119,4 +118,4 @@ def left_out(study: Study, question: Question) -> Iterator[tuple[str, Step]]:
             about += f" on {labels.dataset_name(groups[-1])}" + f" ({', '.join(threat)})" * (
                 threat != ("pixel", "Linf")
             )
-            yield from ((about, _gap_step(gap, pool, study.results_dir)) for gap in gaps(groups, threat, pool))
+            yield from ((about, _gap_step(gap, pool, study)) for gap in gaps(groups, threat, pool))

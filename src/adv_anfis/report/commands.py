@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 
 import yaml
 
@@ -13,6 +12,7 @@ from adv_anfis.results.keys import AXES, Search, Setup, best_curve
 from adv_anfis.results.narrowing import is_same
 from adv_anfis.results.outcomes import format_eps
 from adv_anfis.results.records import ESCALATION
+from adv_anfis.results.study import Study
 from adv_anfis.support.variants import Flat, flatten
 
 NOT_TYPED = ("kind", "name", "_target_", "source", "version", "fingerprint", "weights", "retrained")
@@ -76,9 +76,13 @@ def _search_words(searches: Sequence[Search], closing: bool) -> list[str]:
 
 
 def run_command(
-    results_dir: Path, setup: Setup, seeds: Sequence[int], searches: Sequence[Search], closing: bool = False
+    study: Study, setup: Setup, seeds: Sequence[int], searches: Sequence[Search], closing: bool = False
 ) -> str:
     """With `closing`, the closing search follows even if it is not among `searches`."""
+    sizes = next(run.record.data.sizes for run in study.runs if run.setup.part("dataset") == setup.part("dataset"))
+    # The splits of a built-in data set are equal only where a limit has cut both.
+    if "dataset.path=FOLDER" not in _run_words(setup) and 2 * sizes["test"] == sum(sizes.values()):
+        setup |= {"dataset.limit": str(sizes["test"])}
     is_range = len(seeds) > 4 and list(seeds) == list(range(seeds[0], seeds[-1] + 1))
     chosen = f"range({seeds[0]},{seeds[-1] + 1})" if is_range else ",".join(map(str, seeds))
     words = [
@@ -86,7 +90,7 @@ def run_command(
         *_run_words(setup),
         f"seed={chosen}",
         *_search_words(searches, closing),
-        f"results_dir={results_dir}",
+        f"results_dir={study.results_dir}",
     ]
     is_own = setup["model._target_"] or setup["head._target_"] or any(s.attack.settings["_target_"] for s in searches)
     return shlex.join(["python", "-m", "adv_anfis", "run", *words, *["--config-dir", "FOLDER"] * bool(is_own)])

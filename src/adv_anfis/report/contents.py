@@ -22,7 +22,7 @@ class Contents:
         self.study, self.question, self.styles = study, question, styles(study.groups)
         self.compared = [Labelled(comparison, question.key) for comparison in compare(study, question)]
         self.answers = [
-            Answer.of(each, lead, study.results_dir)
+            Answer.of(each, lead, study)
             for each in self.compared
             if each.comparison.threat[0] == "pixel" and (lead := each.comparison.deciding)
         ]

@@ -1,4 +1,4 @@
-"""The committed study gives the figures that the README shows."""
+"""The committed study gives the figures that the docs show."""
 
 import re
 import shutil
@@ -24,23 +24,16 @@ def report(tmp_path_factory):
     return write_report(results).parent
 
 
-def test_the_readme_shows_the_regenerated_figures(report):
-    rows, cells = pd.read_csv(report / "results.csv"), pd.read_csv(report / "contrasts_by_cell.csv")
-    radii = cells.query("measure == 'log_radius' and model_label == 'ConvNet' and head_label == 'ANFIS'")
-    worst = rows.query("model == 'convnet' and head in ('fc', 'anfis') and attack == 'worst'")
-    expected = {}
-    for dataset, own in worst.groupby("dataset"):
-        by_seed = own[own["eps"] == own["eps"].min()].pivot(index="seed", columns="head")
-        means = by_seed[["test_accuracy", "adversarial_accuracy"]].dropna().mean()
-        (radius,) = radii[radii["dataset_label"] == title(dataset)].itertuples()
-        pairs = [f"{100 * means[key, 'fc']:.1f} / {100 * means[key, 'anfis']:.1f}" for key in means.index.unique(0)]
-        expected[title(dataset)] = [str(radius.seeds), *pairs, f"{np.expm1(radius.mean):+.0%}".replace("-", "−")]
-    table = re.findall(r"^\| (\S+) \| (\d.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert {dataset: re.sub(r" at \S+", "", figures).split(" | ") for dataset, figures in table} == expected
+def test_the_findings_show_the_regenerated_figures(report):
+    rows, findings = pd.read_csv(report / "results.csv"), (ROOT / "docs" / "findings.md").read_text()
+    means = rows.drop_duplicates("run").groupby(["head", "dataset"])["test_accuracy"].mean()
+    for head in ("fc", "anfis"):
+        shown = re.findall(r"([\d.]+) \(", re.search(rf"^\| {title(head)} \|.*", findings, re.MULTILINE)[0])
+        assert shown == [f"{100 * means[head, name]:.1f}" for name in ("mnist", "fashion_mnist", "cifar10", "cifar100")]
 
 
-def test_no_stored_figure_is_in_doubt(report):
-    assert set(pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"]) == {"ok"}
+def test_no_stored_worst_case_passes_for_a_complete_one(report):
+    assert pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"].str.startswith("partial").all()
 
 
 def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robust():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import settings_for, store_made_up_run
+from pages import dead_links, faults_in_a_browser
 from torch import nn
 
 from adv_anfis.attacks.searches.base import Ball
@@ -138,7 +139,7 @@ def test_the_evasive_attack_hides_what_plain_pgd_shows(target):
 
 
 @pytest.mark.parametrize("head", ["anfis", "dcnfis"])
-def test_the_page_is_linked_from_the_report_and_kept_outside_it(reporting, head):
+def test_the_page_is_linked_from_the_report_and_kept_outside_it(reporting, head, tmp_path):
     words = f"head={head}", "explain.images=8", "explain.image=3"
     assert "`run` first" in reporting.run(*words, command="explain", succeeds=False)
     reporting.run(*words)
@@ -147,6 +148,8 @@ def test_the_page_is_linked_from_the_report_and_kept_outside_it(reporting, head)
     assert page.read_text().count("<h3>Rule ") == (20 if head == "anfis" else 10)
     assert "Test image 3" in page.read_text()
     assert f'href="../explain/{page.name}"' in (reporting.results / "report" / "index.html").read_text()
+    assert not dead_links(page)
+    assert head != "anfis" or not faults_in_a_browser([page], tmp_path)
 
 
 def test_an_fc_run_has_no_rules(command):

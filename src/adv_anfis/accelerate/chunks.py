@@ -9,10 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-# On a CPU larger chunks fall out of the cache and run slower.
-CPU_CHUNK_BYTES = 2**27
+from adv_anfis.accelerate.replay import release_graphs
+from adv_anfis.support.errors import UserError
+
+# On a CPU larger chunks fall out of the cache and run slower; on a GPU they only take memory from other workers.
+CPU_CHUNK_BYTES, GPU_CHUNK_BYTES = 2**27, 2**32
 CPU_WORKING_BYTES = 3 * 2**29
 LARGEST_CHUNK = 4096
+# What the allocators of torch, the driver, cuBLAS and cuDNN say
+NO_MEMORY = ("can't allocate memory", "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
 
 
 def working_memory(device: torch.device) -> int:
@@ -24,7 +29,14 @@ def working_memory(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(text in str(error) for text in NO_MEMORY)
+
+
+def padded_size(count: int, device: torch.device) -> int:
+    """Kernels are chosen and graphs recorded per shape, so a shrinking batch is padded to one of a few sizes."""
+    power = 1 << count.bit_length() - 1
+    step = max(1, power // 8) if device.type == "cpu" else max(16, min(power, 128), power // 4)
+    return -(-count // step) * step
 
 
 class _Meter(TorchFunctionMode):
@@ -54,7 +66,7 @@ class Chunks:
 
     @property
     def size(self) -> int:
-        room = self.memory // 2 if self.device.type == "cuda" else min(self.memory // 2, CPU_CHUNK_BYTES)
+        room = min(self.memory // 2, CPU_CHUNK_BYTES if self.device.type == "cpu" else GPU_CHUNK_BYTES)
         return min(LARGEST_CHUNK, 1 << max(0, (room // self.bytes_per_image).bit_length() - 1))
 
     def fits(self, images: int) -> bool:
@@ -66,13 +78,28 @@ class Chunks:
         parts = [function(*chunk) for chunk in zip(*(tensor.split(self.size) for tensor in inputs), strict=True)]
         return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
 
+    def padded(self, function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
+        """One chunk, filled up with copies of its first row."""
+        count = len(inputs[0])
+        if not (extra := count and min(self.size, padded_size(count, self.device)) - count):
+            return function(*inputs)
+        filled = (torch.cat([tensor, tensor[:1].expand(extra, *tensor.shape[1:])]) for tensor in inputs)
+        return tuple(output[:count] for output in function(*filled))
+
     def retrying[T](self, work: Callable[[], T]) -> T:
         """Run `work`, which must be repeatable, with smaller chunks each time that memory runs out."""
         while True:
             try:
                 return work()
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self.size == 1:
+                if not is_out_of_memory(error):
                     raise
+                if self.size == 1:
+                    raise UserError(
+                        f"Out of memory on {self.device}, even with one image at a time. Free some, or lower "
+                        "eval.images, the size of the images or the number of workers."
+                    ) from error
             self.memory = self.size * self.bytes_per_image
-            torch.cuda.empty_cache()
+            release_graphs()
+            if self.device.type == "cuda":
+                torch.cuda.empty_cache()

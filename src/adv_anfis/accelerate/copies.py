@@ -30,6 +30,7 @@ REPLAYABLE = {
     *POINTWISE,
     *POOLS,
 }
+REPLAYABLE_HEADS = FuzzyHead, nn.Linear, nn.ReLU, nn.Identity
 GRADIENT_PROBES = 2
 # Allowed error in the logits, as a share of their spread
 FLOAT32_TOLERANCE, HALF_TOLERANCE = 1e-3, 0.1
@@ -64,7 +65,14 @@ class Copies:
         """With half-precision convolutions, where that is possible; else `exact` itself."""
         if self.half == torch.float32 or self.exact is self.original:
             return self.exact
-        return _attempt(self._fast) or self.exact
+        return _attempt(lambda: self._halved(self.half, HALF_TOLERANCE)) or self.exact
+
+    @cached_property
+    def _for_queries(self) -> Network:
+        """float16 has eight times the precision of bfloat16: that of the TF32 which a GPU convolves in by default."""
+        if not self.images.is_cuda:
+            return self.exact
+        return _attempt(lambda: self._halved(torch.float16, HALF_TOLERANCE / 8)) or self.exact
 
     @cached_property
     def _graph(self) -> fx.GraphModule:
@@ -83,20 +91,22 @@ class Copies:
         mine, true = (each.gradient(MISCLASSIFY, *probes)[2] for each in (network, self.original))
         return network if (mine - true).norm() <= 0.05 * true.norm() else None
 
-    def _fast(self) -> Network | None:
+    def _halved(self, dtype: torch.dtype, tolerance: float) -> Network | None:
         if not any(operation(node) is nn.Conv2d for node in self._graph.graph.nodes):
             return None
-        return self._checked(with_convolutions_in(self.half, self._graph), self.half, HALF_TOLERANCE)
+        return self._checked(with_convolutions_in(dtype, self._graph), dtype, tolerance)
 
     def _checked(self, body: nn.Module, dtype: torch.dtype, tolerance: float) -> Network | None:
         head = copy.deepcopy(self.original.head).requires_grad_(False)
         known = all(operation(node) in REPLAYABLE for node in self._graph.graph.nodes)
+        layers = head if type(head) is nn.Sequential else [head]
         network = Network(
             body,
             head,
             self.original.chunks,
             exact=None if dtype == torch.float32 else self.exact,
-            replayable=known and isinstance(head, FuzzyHead | nn.Linear | nn.Identity),
+            replayable=known and all(isinstance(layer, REPLAYABLE_HEADS) for layer in layers),
+            for_queries=None if dtype == torch.float32 else lambda: self._for_queries,
             incremental=cache(lambda: _attempt(lambda: self._incremental(dtype, tolerance))),
         )
         errors = (network(self.images) - self.logits).abs().amax(1)

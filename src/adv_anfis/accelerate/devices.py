@@ -6,23 +6,38 @@ from typing import Any
 
 import torch
 
+from adv_anfis.accelerate.replay import release_graphs
 from adv_anfis.support.errors import UserError
+from adv_anfis.support.progress import log
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """A GPU can be listed and still be unusable, as with an old driver or card: only a kernel tells."""
+    if device.type == "cuda" and (device.index or 0) >= (gpus := torch.cuda.device_count()):
+        return f"PyTorch sees {gpus} GPUs"
+    try:
+        torch.zeros(1, device=device).add_(1).item()
+    except (RuntimeError, AssertionError) as error:
+        return f"PyTorch cannot use the GPU: {str(error).strip().splitlines()[0].rstrip('.')}"
+    return None
 
 
 def choose_device(name: str) -> torch.device:
-    gpus = torch.cuda.device_count()
-    device = torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
-    if device.type == "cuda":
-        if (device.index or 0) >= gpus:
-            raise UserError(f"device={name}, but PyTorch sees {gpus} GPUs. Use device=cpu or device=auto.")
-        device = torch.device("cuda", device.index or 0)
-    return device
+    if name == "cpu" or (name == "auto" and not torch.cuda.device_count()):
+        return torch.device("cpu")
+    named = torch.device("cuda" if name == "auto" else name)
+    if (fault := _fault_of(device := torch.device(named.type, named.index or 0))) is None:
+        return device
+    if name != "auto":
+        raise UserError(f"device={name}, but {fault}. Use device=cpu or device=auto.")
+    log.warning(f"Running on the CPU, as {fault}.")
+    return torch.device("cpu")
 
 
 def describe_device(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return f"CPU ({torch.cpu.get_capabilities().get('cpu_name', 'unknown')}, {torch.get_num_threads()} threads)"
+    if device.type == "cpu":
+        return f"CPU ({torch.cpu.get_capabilities().get('cpu_name', 'unknown')}, {torch.get_num_threads()} threads)"
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -36,7 +51,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 @contextmanager
 def running_on(device: torch.device) -> Iterator[None]:
-    """Make float32 mean float32 (no TF32), with kernels that give the same answer every time."""
+    """Make float32 mean float32 (no TF32), with repeatable kernels. CUDA graphs last until its end."""
     # PyTorch has two sets of switches, whose public getters raise once a caller has mixed them.
     backends: Any = torch.backends
     precision, dtype = backends._get_fp32_precision_state(), torch.get_default_dtype()
@@ -54,3 +69,4 @@ def running_on(device: torch.device) -> Iterator[None]:
     finally:
         backends._set_fp32_precision_state(precision)
         torch.set_default_dtype(dtype)
+        release_graphs()

@@ -1,5 +1,6 @@
 """What an attack tries to bring about."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -27,8 +28,9 @@ def score_logits(logits: Tensor, labels: Tensor) -> Score:
     return Score(holds, own - others.amax(1), others.logsumexp(1) - own)
 
 
+@dataclass(frozen=True)
 class Goal:
-    """Misclassification. Subclasses pursue it another way, or pursue something else."""
+    """Misclassification. Subclasses pursue it another way, or pursue something else. Goals of a class are equal."""
 
     def annotate(self, head: nn.Module, features: Tensor, labels: Tensor) -> Tensor:
         """What `score` needs to know of each clean image."""

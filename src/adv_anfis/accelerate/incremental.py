@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from adv_anfis.accelerate.chunks import Chunks
+from adv_anfis.accelerate.chunks import Chunks, padded_size
 from adv_anfis.accelerate.graph import shape_of
-from adv_anfis.accelerate.network import padded_size
 from adv_anfis.accelerate.plan import Plan
 from adv_anfis.accelerate.regions import Region
 from adv_anfis.accelerate.steps import Cache, Change, Query

@@ -9,26 +9,9 @@ from torch import Tensor, nn
 
 from adv_anfis.accelerate.chunks import Chunks
 from adv_anfis.accelerate.goals import Goal
-from adv_anfis.accelerate.replay import Replayed
+from adv_anfis.accelerate.replay import Replayed, Tensors
 from adv_anfis.models.fuzzy import FuzzyHead
 lazy from adv_anfis.accelerate.incremental import Incremental
-
-# Past this many images a GPU no longer waits for Python, and a CUDA graph would only hold memory.
-MOST_REPLAYED = 512
-
-
-def padded_size(count: int, device: torch.device) -> int:
-    """Kernels are compiled and graphs recorded per shape, so a shrinking batch is padded to one of a few sizes."""
-    steps_per_doubling = 2 if device.type == "cuda" else 8
-    step = max(16 if device.type == "cuda" else 1, (1 << count.bit_length() - 1) // steps_per_doubling)
-    return -(-count // step) * step
-
-
-def padded(function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
-    count = len(inputs[0])
-    if extra := padded_size(count, inputs[0].device) - count:
-        inputs = tuple(torch.cat([tensor, tensor[:1].expand(extra, *tensor.shape[1:])]) for tensor in inputs)
-    return tuple(output[:count] for output in function(*inputs))
 
 
 class Network(nn.Module):
@@ -46,6 +29,7 @@ class Network(nn.Module):
         replayable: bool = False,
         exact: Network | None = None,
         incremental: Callable[[], Incremental | None] = lambda: None,
+        for_queries: Callable[[], Network] | None = None,
     ) -> None:
         super().__init__()
         self.body, self.head, self.chunks = body, head, chunks
@@ -54,9 +38,11 @@ class Network(nn.Module):
         # How many passes of a randomised model are averaged
         self.draws, self.is_random = draws, is_random
         self.replayable, self.incremental = replayable, incremental
+        # The fastest copy whose full passes can tell the small gains of a search without gradients from rounding
+        self.for_queries = for_queries or (lambda: self.exact)
         # torchattacks takes its device from the first parameter.
         self.anchor = nn.Parameter(torch.zeros((), device=chunks.device), requires_grad=False)
-        self._gradients: dict[Goal, Replayed] = {}
+        self._replayed: dict[object, Replayed] = {}
         # In a list, so that it does not become a submodule
         self._exact = [exact or self]
         self.eval()
@@ -88,8 +74,7 @@ class Network(nn.Module):
         if torch.is_grad_enabled() and images.requires_grad:
             logits: Tensor = _InChunks.apply(images, self)
             return logits
-        with torch.no_grad():
-            return self.chunks.map(lambda chunk: (self.logits(chunk).clone(),), images)[0]
+        return self._in_chunks(self._logits, None, images)[0]
 
     @torch.no_grad()
     def annotate(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensor:
@@ -97,28 +82,31 @@ class Network(nn.Module):
             return labels
         return self.chunks.map(lambda x, y: (goal.annotate(self.head, self.body(x), y),), images, labels)[0]
 
-    @torch.no_grad()
-    def score(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensors:
         """Whether the model holds in most draws, and its mean margin."""
+        return self._in_chunks(self._score, goal, images, labels)
 
-        def of_chunk(chunk: Tensor, chunk_labels: Tensor) -> tuple[Tensor, Tensor]:
-            scores = [goal.score(self.head, self.body(chunk), chunk_labels) for _ in range(self.draws)]
-            return _mean([score.holds.float() for score in scores]) > 0.5, _mean([score.margin for score in scores])
-
-        holds, margin = self.chunks.map(of_chunk, images, labels)
-        return holds, margin
-
-    def gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+    def gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensors:
         """Margin, loss, and the loss's gradient."""
-        if goal not in self._gradients:
-            self._gradients[goal] = Replayed(partial(self._gradient, goal), self.replayable)
-        replayed = self._gradients[goal]
-        return self.chunks.map(
-            lambda x, y: padded(replayed if len(x) <= MOST_REPLAYED else replayed.function, x, y), images, labels
-        )
+        return self._in_chunks(self._gradient, goal, images, labels)
+
+    def _in_chunks(self, method: Callable[..., Tensors], goal: Goal | None, *inputs: Tensor) -> Tensors:
+        replayed = self._replayed.setdefault((method, goal), Replayed(partial(method, goal), self.replayable))
+        # On a CPU only a backward pass takes longer to set up than the padding costs.
+        is_padded = self.chunks.device.type != "cpu" or method == self._gradient
+        return self.chunks.map(partial(self.chunks.padded, replayed) if is_padded else replayed, *inputs)
+
+    @torch.no_grad()
+    def _logits(self, _: None, images: Tensor) -> Tensors:
+        return (self.logits(images).clone(),)
+
+    @torch.no_grad()
+    def _score(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensors:
+        scores = [goal.score(self.head, self.body(images), labels) for _ in range(self.draws)]
+        return _mean([score.holds.float() for score in scores]) > 0.5, _mean([score.margin for score in scores])
 
     @torch.enable_grad()
-    def _gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+    def _gradient(self, goal: Goal, images: Tensor, labels: Tensor) -> Tensors:
         images = images.detach().requires_grad_()
         draws = []
         for _ in range(self.draws):

@@ -30,8 +30,8 @@ def _name_own_attacks(attacks: Any) -> Any:
 
 
 def _check_device(name: str) -> str:
-    if name not in ("auto", "cpu", "cuda") and not (name.startswith("cuda:") and name[5:].isdigit()):
-        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    if name not in ("auto", "cpu", "cuda", "mps") and not (name.startswith("cuda:") and name[5:].isdigit()):
+        raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
     return name
 
 

@@ -28,12 +28,13 @@ class Judge:
 
     def __init__(self, original: Network, images: Images, seed: int, goal: Goal = MISCLASSIFY) -> None:
         self.network, self.images, self.seed, self.goal = original.averaged(VOTES), images, seed, goal
-        self.radius = torch.full([len(images)], torch.inf, dtype=torch.float64, device=images.device)
+        # On the CPU, since not every device has float64
+        self.radius = torch.full([len(images)], torch.inf, dtype=torch.float64)
 
-    def score(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         """Whether the model holds, and its margin."""
 
-        def vote() -> tuple[Tensor, Tensor]:
+        def vote() -> tuple[Tensor, ...]:
             with seeded(self.seed, "judge"):
                 return self.network.score(self.goal, pixels, labels)
 
@@ -60,6 +61,6 @@ class Judge:
         batch = self.images.take(rows)
         pixels = batch.pixels()
         holds, margin = self.score(examples, self.network.annotate(self.goal, pixels, batch.labels))
-        distance = norm.length(examples - pixels).double().clamp(max=within).masked_fill(holds, torch.inf)
-        self.radius[rows] = torch.minimum(self.radius[rows], distance)
+        distance = norm.length(examples - pixels).cpu().double().clamp(max=within).masked_fill(holds.cpu(), torch.inf)
+        self.radius.scatter_reduce_(0, rows.cpu(), distance, "amin")
         return ~holds, margin

@@ -60,7 +60,7 @@ def breaking_radii(
         for number, batch in enumerate(rows.split(batch_size(target.images, 0.25)) if len(rows) else []):
             for nearest in searches:
                 search(network, batch, nearest, number)
-            if len(lost := batch[judge.radius[batch].isinf()]):
+            if len(lost := batch[judge.radius.isinf().to(batch.device)[batch]]):
                 search(smoothed(network.exact), lost, searches[0], number)
             bar.update(len(batch))
-    return judge.radius.masked_fill(~correct, 0)[chosen].cpu().numpy()
+    return judge.radius.masked_fill(~correct.cpu(), 0)[chosen.cpu()].numpy()

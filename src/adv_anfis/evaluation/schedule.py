@@ -109,6 +109,6 @@ def run_attack(target: Target, attack: Attack, subject: Subject, start: Outcome,
                 found += checks.second_opinion(standing, ball)
             findings.append(tuple(found))
     unbounded = checks.unbounded(standing, subject.norm) if start.eps[-1] and start.can_be_masked else []
-    radius = schedule.judge.radius.cpu().numpy() if is_counted else None
+    radius = schedule.judge.radius.numpy() if is_counted else None
     outcome = replace(start, survived=np.stack(survived), findings=tuple(findings), radius=radius)
     return outcome.with_findings([unbounded * bool(eps) for eps in start.eps])

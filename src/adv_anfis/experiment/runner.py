@@ -32,7 +32,8 @@ def run_cell(cell: Cell, with_transfer: bool = True) -> StoredWork:
     if not work.is_complete:
         device = choose_device(cell.settings.device)
         log.info(f"  on {describe_device(device)}")
-        Evaluation(work, ensure_model(work, device), device).run()
+        with running_on(device):
+            Evaluation(work, ensure_model(work, device), device).run()
         log_to_tensorboard(work)
     return work
 

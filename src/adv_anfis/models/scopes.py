@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,18 +14,23 @@ from adv_anfis.support.hashing import derive_seed
 
 @contextmanager
 def seeded(*parts: object) -> Iterator[int]:
-    """Seed every global generator from `parts`, and give the caller's state back afterwards."""
+    """Seed the global generators from `parts`, and give the caller's state back afterwards.
+
+    Of the GPUs only the current one takes part, and only once it is in use: `torch.manual_seed` would visit them all.
+    """
     seed = derive_seed(*parts)
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+    gpus: list[Any] = [torch.cuda] * torch.cuda.is_initialized() + [torch.mps] * torch.mps.is_available()
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
         random.seed(seed)
         np.random.seed(seed)
-        try:
-            yield seed
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            restore.callback(gpu.set_rng_state, gpu.get_rng_state())
+            gpu.manual_seed(seed)
+        yield seed
 
 
 def _set_mode(model: nn.Module, modes: dict[nn.Module, bool]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from adv_anfis.accelerate.replay import Replayed
+from adv_anfis.accelerate.replay import Replayed, release_graphs
 from adv_anfis.config.parts import Head
 from adv_anfis.config.training import AdversarySettings, TrainSettings
 from adv_anfis.data.tensors import Images
@@ -28,6 +28,8 @@ ROBUST_VALIDATION_IMAGES, ROBUST_VALIDATION_STEPS = 512, 20
 WARMUP_STAGES = 10
 # Reading the loss makes Python wait for the GPU.
 STEPS_BETWEEN_CHECKS = 64
+# A GPU's epoch can take less time than saving it.
+GPU_SECONDS_BETWEEN_SAVES = 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Trainer:
         """Train the model in place. Returns the history and the number of the epoch whose weights it now holds."""
         state, epochs = self.state, self.job.recipe.epochs
         state.restore(self.job.checkpoint)
-        done = len(state.history)
+        done = saved = len(state.history)
+        patience = 0 if self.training.device.type == "cpu" else GPU_SECONDS_BETWEEN_SAVES
         with progress_bar("training", self.steps, "batch", done * self.steps_per_epoch) as self._bar:
             for number in range(done + 1, epochs + 1):
                 with seeded(self.job.seed, "epoch", number):
@@ -70,8 +73,9 @@ class Trainer:
                     f"  epoch {number}/{epochs}: loss {epoch.loss:.3f}, "
                     f"validation {epoch.validation_accuracy:.1%}{robust} ({epoch.seconds:.0f} s)"
                 )
-                if number < epochs:
+                if number < epochs and sum(each.seconds for each in state.history[saved:]) >= patience:
                     state.save(self.job.checkpoint)
+                    saved = number
         # A loss of the user's own may have any scale.
         if isinstance(self.job.recipe.loss, str):
             check_loss(state.history[-1].loss, epochs, loss_limit(self.job.classes))
@@ -113,6 +117,7 @@ class Trainer:
             stage = 1 + int(WARMUP_STAGES * step / (adversary.warmup * self.steps))
             adversary = adversary.model_copy(update={"eps": adversary.eps * stage / WARMUP_STAGES})
         if adversary not in self._replayed:
+            release_graphs()
             self._replayed = {adversary: Replayed(partial(self._step, adversary), self.job.replayable)}
         return self._replayed[adversary]
 

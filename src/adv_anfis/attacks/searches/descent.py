@@ -11,9 +11,12 @@ from torch import Tensor, nn
 from adv_anfis.accelerate.goals import MISCLASSIFY, Goal
 from adv_anfis.accelerate.network import Network
 from adv_anfis.attacks.searches.base import Ball, Candidates
+from adv_anfis.config.norms import per_image
 
 # PGD is still improving where the last tenth of its steps, kept up for half as many again, would break the image.
 LATE_SHARE, EXTRAPOLATION = 0.1, 5
+# Dropping the broken rows makes Python wait for a GPU.
+GPU_STEPS_BETWEEN_DROPS = 8
 
 
 class _AllBrokenError(Exception):
@@ -45,6 +48,8 @@ class Watcher(nn.Module):
         self.margins: list[Tensor] = []
         self.zero_gradients = torch.zeros_like(self.margin)
         self.non_finite = torch.zeros_like(self.margin, dtype=torch.bool)
+        # Until the next drop, a row can be active although its result is final.
+        self.going = ~self.non_finite
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -52,10 +57,13 @@ class Watcher(nn.Module):
         iterates = images.detach() if len(rows) == len(images) else images.detach().index_select(0, rows)
         margin, _, gradient = self.network.gradient(self.goal, iterates, self.labels[rows])
         largest = gradient.abs().amax((1, 2, 3))
-        self.zero_gradients[rows] += largest == 0
-        self.non_finite[rows] |= ~largest.isfinite()
+        going = self.going[rows]
+        self.zero_gradients[rows] += going & (largest == 0)
+        self.non_finite[rows] |= going & ~largest.isfinite()
         self.gradient.index_copy_(0, rows, gradient.nan_to_num_(0))
         self._note(iterates, margin)
+        if images.device.type == "cpu" or len(self.margins) % GPU_STEPS_BETWEEN_DROPS == 0:
+            self.active = self.going.nonzero()[:, 0]
         if not len(self.active):
             raise _AllBrokenError
         stand_in: Tensor = _GivenGradient.apply(images, self.gradient)
@@ -67,12 +75,13 @@ class Watcher(nn.Module):
 
     def _note(self, iterates: Tensor, margin: Tensor) -> None:
         rows, margin = self.active, margin.nan_to_num(-torch.inf)
+        going, least = self.going[rows], self.margin[rows]
         # Among noisy margins the lowest is merely the luckiest, so a randomised model keeps its latest iterate.
-        better = ((margin <= self.margin[rows]) | self.network.is_random).nonzero()[:, 0]
-        self.best.index_copy_(0, rows[better], iterates.index_select(0, better))
-        self.margin = self.margin.index_copy(0, rows[better], margin[better])
+        better = going & ((margin <= least) | self.network.is_random)
+        self.best.index_copy_(0, rows, torch.where(per_image(better), iterates, self.best.index_select(0, rows)))
+        self.margin = self.margin.index_copy(0, rows, torch.where(better, margin, least))
         self.margins.append(self.margin)
-        self.active = rows[margin >= self.stop_below]
+        self.going[rows] = going & (margin >= self.stop_below)
 
     def symptoms(self, steps: int) -> dict[str, Tensor]:
         late = self.margins[min(len(self.margins) - 1, int(steps * (1 - LATE_SHARE)))]

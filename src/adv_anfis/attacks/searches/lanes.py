@@ -83,9 +83,9 @@ def climb(way: Way, lanes: Lanes, images: Tensor, ball: Ball, steps: int, first_
         change = (points - origins).add_(ball.norm.steepest(velocity), alpha=size)
         points = ball.norm.cut(change, ball.eps).add_(origins).clamp_(0, 1)
         if way.is_faithful and step % STEPS_BETWEEN_LOOKS == 1:
-            going = ~torch.isin(lanes.rows[active], lanes.rows[least < -network.slack])
-            if not going.any():
+            breaks = least.new_zeros(len(images)).index_add_(0, lanes.rows, (least < -network.slack).float())
+            if not len(going := (breaks[lanes.rows[active]] == 0).nonzero()[:, 0]):
                 break
-            if not going.all():
+            if len(going) < len(active):
                 active, points, origins, velocity = (each[going] for each in (active, points, origins, velocity))
     return replace(lanes, points=best, margins=least)

@@ -73,7 +73,7 @@ def _least_of_image(values: Tensor, images: int) -> Tensor:
     return values.view(images, -1).amin(1).repeat_interleave(len(values) // images)
 
 
-def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, manner: Nearest) -> None:
+def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, manner: Nearest, first: bool) -> None:
     unclipped = rays.images + per_image(rays.radius) * rays.direction
     points = unclipped.clamp(0, 1)
     margin, lead, gradient = network.gradient(TOWARD, points, rays.labels)
@@ -83,7 +83,6 @@ def _step(network: Network, rays: _Rays, norm: Norm, size: float, count: int, ma
     rays.nearest = torch.where(per_image(better), points, rays.nearest)
     rays.reached = torch.where(better, reached, rays.reached)
 
-    first = not rays.radius.any()
     turned = rays.direction + size * norm.steepest(gradient)
     turned = norm.cut(turned, 1) if norm.is_per_pixel else norm.steepest(turned)
     # Pixels that are held at 0 or 1 do not move with the radius.
@@ -132,6 +131,7 @@ def _search(network: Network, images: Tensor, labels: Tensor, norm: Norm, manner
             if number == 0 and step in manner.restarts:
                 rays.direction = norm.steepest(torch.randn_like(rays.direction))
             share = 0.5 + 0.5 * math.cos(math.pi * step / (steps - 1))
-            _step(network, rays, norm, last_size + share * (first_size - last_size), count, manner)
+            size = last_size + share * (first_size - last_size)
+            _step(network, rays, norm, size, count, manner, first=number == step == 0)
     last = (rays.images + per_image(rays.radius) * rays.direction).clamp(0, 1)
     return torch.where(per_image(rays.reached.isfinite()), rays.nearest, last)

@@ -1,4 +1,4 @@
-"""torchattacks' Square, answered by incremental inference."""
+"""torchattacks' Square, answered by incremental inference or by replayed full passes."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from adv_anfis.attacks.searches.base import Ball, Candidates
 
 # Below this many multiply-adds a query, the bookkeeping costs more than a full pass. A count decides, not a stopwatch,
 # because the two differ in rounding and a result must not depend on how busy the machine was.
-LEAST_WORK = {"cpu": 1e8, "cuda": 1e11}
+LEAST_WORK = 1e8
+# Likewise, a fixed size decides what is too much to remember, and not the memory that is free.
+MOST_BYTES = 3 * 2**29
 
 
 class _Answers:
@@ -23,8 +25,9 @@ class _Answers:
 
     def __init__(self, network: Network, labels: Tensor, loss: str, incremental: bool) -> None:
         self.network, self.labels, self.loss = network, labels, loss
-        self.incremental = network.incremental() if incremental else None
-        if self.incremental and len(labels) * self.incremental.bytes_per_image > network.chunks.memory:
+        # Its many small steps and waits cost a GPU more than a replayed full pass.
+        self.incremental = network.incremental() if incremental and labels.device.type == "cpu" else None
+        if self.incremental and len(labels) * self.incremental.bytes_per_image > MOST_BYTES:
             self.incremental = None
         self.least_loss: Tensor | None = None
         # Rows that the search holds to be broken
@@ -33,11 +36,11 @@ class _Answers:
         self.draws: deque[tuple[int, int]] = deque(maxlen=2)
 
     def __call__(self, images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        if self.incremental and len(rows) * self.incremental.multiply_adds < LEAST_WORK.get(rows.device.type, 0):
+        if self.incremental and len(rows) * self.incremental.multiply_adds < LEAST_WORK:
             self.release()
         if self.incremental is None:
-            margin, loss = self._margin_and_loss(rows, self.network.exact(images))
-            return margin + self.network.exact.slack, loss
+            margin, loss = self._margin_and_loss(rows, (network := self.network.for_queries())(images))
+            return margin + network.slack, loss
         if self.least_loss is None:
             margin, loss = self._margin_and_loss(rows, self.incremental.remember(images))
             self.least_loss = loss.clone()
@@ -84,6 +87,10 @@ class _Square(torchattacks.Square):  # type: ignore[misc]
         start = int(low + (high - low) * torch.rand([1]))
         self.answers.draws.append((start, high))
         return start
+
+    def random_choice(self, shape: list[int]) -> Tensor:
+        """Likewise, sent without a wait."""
+        return (2 * torch.rand(shape) - 1).sign().to(self.device, non_blocking=True)
 
     def margin_and_loss(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         margin, loss = self.answers(x, y)

@@ -31,6 +31,8 @@ from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.support.files import locked
 
 STOCK_BATCH = 128
+# A peer's time grows with its number of batches, so past this many images, or one batch, it is scaled up.
+PEER_IMAGES = 512
 
 
 def product(name, model, images, labels, settings):
@@ -41,7 +43,7 @@ def product(name, model, images, labels, settings):
 
 
 def peer_plan(side, name, model, images, labels, settings):
-    """A description, and the work to time."""
+    """A description, the number of images that the work covers, and the work to time."""
     if settings.protocol == "normalized":
         images = model.normalize(images.to(next(model.parameters()).device)).cpu()
         model = torch.nn.Sequential(model.backbone, model.head).eval()
@@ -51,8 +53,9 @@ def peer_plan(side, name, model, images, labels, settings):
     else:
         attack, size = peers.best_setup(name, attacked, images, labels, settings.protocol)
     steps = peers.PGD_STEPS[settings.protocol] if name == "pgd" else peers.QUERIES
-    work = attack, attacked, model, images, labels, settings.eps, steps, size
-    return f"{attack.__name__}, batch {size}", lambda: peers.accuracies(*work)
+    count = min(len(images), max(PEER_IMAGES, size))
+    work = attack, attacked, model, images[:count], labels[:count], settings.eps, steps, size
+    return f"{attack.__name__}, batch {size}, on {count} images", count, lambda: peers.accuracies(*work)
 
 
 def measure(side, name, settings_json, count):
@@ -62,11 +65,14 @@ def measure(side, name, settings_json, count):
     test = Images.from_split(cell.data.test.take(draw(cell.data.test.labels, count)), torch.device("cpu"))
     inputs = model, test.pixels(), test.labels, cell.settings
     torch.manual_seed(0)
-    setup, work = ("", lambda: product(name, *inputs)) if side == "product" else peer_plan(side, name, *inputs)
+    if side == "product":
+        setup, covered, work = "", len(test), lambda: product(name, *inputs)
+    else:
+        setup, covered, work = peer_plan(side, name, *inputs)
     accuracies, seconds = peers.timed(work)
     on_gpu = device.type == "cuda"
     peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak, accuracies, setup
+    return seconds * len(test) / covered, peak, accuracies, setup
 
 
 def in_own_process(*arguments):

@@ -6,6 +6,7 @@ python scripts/benchmark_training.py SETTINGS...
 import sys
 import tempfile
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -69,13 +70,23 @@ def product(cell, splits, device):
         return trainer.fit()[0][-1].validation_accuracy
 
 
-for settings in Composer().expand(sys.argv[1:], multirun=True)[0]:
-    cell, device = Cell(settings), choose_device(settings.device)
-    splits = cell.data.training_and_validation(settings.train.validation_fraction)
-    starting_model(cell.settings, cell.data)[0]  # both sides share the data's statistics
-    (ours, our_time), (theirs, their_time) = (timed(lambda: side(cell, splits, device)) for side in (product, stock))  # noqa: B023
-    print(
-        f"{settings.label}, {describe_device(device)}: {our_time:.1f} s to {ours:.1%}; "
-        f"stock {their_time:.1f} s to {theirs:.1%}; {their_time / our_time:.1f}×",
-        flush=True,
-    )
+def main(words):
+    for settings in Composer().expand(words, multirun=True)[0]:
+        cell, device = Cell(settings), choose_device(settings.device)
+        splits = cell.data.training_and_validation(settings.train.validation_fraction)
+        # Neither side pays for the data's statistics, or for loading the device's libraries.
+        starting_model(settings, cell.data)[0].to(device)(
+            torch.zeros(2, *cell.data.shape, device=device)
+        ).sum().backward()
+        (ours, our_time), (theirs, their_time) = (
+            timed(partial(side, cell, splits, device)) for side in (product, stock)
+        )
+        print(
+            f"{settings.label}, {describe_device(device)}: {our_time:.1f} s to {ours:.1%}; "
+            f"stock {their_time:.1f} s to {theirs:.1%}; {their_time / our_time:.1f}×",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

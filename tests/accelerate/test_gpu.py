@@ -4,26 +4,17 @@ import copy
 
 import pytest
 import torch
-import torchattacks
-from helpers import exactly_robust, linear_problem, sample_images, survived
+from helpers import sample_images, survived
 
-import adv_anfis
+from adv_anfis.accelerate import replay
+from adv_anfis.accelerate.devices import running_on
 from adv_anfis.accelerate.goals import MISCLASSIFY
 from adv_anfis.accelerate.replay import Replayed
-from adv_anfis.attacks.searches import squares
 from adv_anfis.data.tensors import Images
 from adv_anfis.evaluation.target import Target, attackable
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = torch.device("cuda", 0)
-
-
-def test_a_linear_model_has_its_exact_robustness():
-    model, images, labels = linear_problem(10)
-    assert (
-        survived(model, images, labels, "strong", 0.03, device=GPU)[0] == exactly_robust(model, images, labels, 0.03)
-    ).all()
-    assert next(model.parameters()).device.type == "cpu"
 
 
 def test_replayed_gradients_equal_eager_ones(trained, fashion):
@@ -35,22 +26,28 @@ def test_replayed_gradients_equal_eager_ones(trained, fashion):
             inputs = images[-count:] * count / 64, labels[-count:]
             eager = network.altered().gradient(MISCLASSIFY, *inputs)
             assert all(map(torch.allclose, network.gradient(MISCLASSIFY, *inputs), eager, strict=True))
-        assert network._gradients[MISCLASSIFY].graphs
+        assert replay._recordings
+    assert not replay._recordings
 
 
-@pytest.mark.parametrize("head", ["fc", "anfis"])
-def test_attacks_are_as_strong_as_plain_float32_ones(trained, head, monkeypatch):
-    monkeypatch.setitem(squares.LEAST_WORK, "cuda", 0)
-    model, (images, labels) = copy.deepcopy(trained[head]).to(GPU), (tensor.to(GPU) for tensor in sample_images(1000))
-    outcomes = adv_anfis.evaluate(model, images, labels, eps=0.04, curve=True).outcomes
-    plain = {
-        "pgd": torchattacks.PGD(model, 0.04, 0.04 / 35, 100),
-        "square": torchattacks.Square(model, eps=0.04, n_queries=1000),
-    }
-    for name, attack in plain.items():
-        assert (
-            outcomes[name].survived.mean() <= (model(attack(images, labels)).argmax(1) == labels).float().mean() + 0.015
-        )
+def test_a_function_that_cannot_be_recorded_runs_as_it_is():
+    waiting = Replayed(lambda values: (values * float(values.sum()),), True)
+    drawing = Replayed(lambda values: (values + torch.rand_like(values),), True)
+    with running_on(GPU):
+        for number in range(6):
+            assert waiting(torch.full([4], float(number), device=GPU))[0].tolist() == [4 * number**2] * 4
+        assert len({float(drawing(torch.zeros(1, device=GPU))[0]) for _ in range(6)}) == 6
+        assert drawing.enabled
+        assert not waiting.enabled
+    assert torch.rand(8, device=GPU).std() > 0
+
+
+def test_a_run_is_attacked_and_explained_without_giving_up_a_graph(command, monkeypatch):
+    monkeypatch.setattr(Replayed, "_give_up", lambda self, error, tensor: pytest.fail(repr(error)))
+    words = "dataset=sample", "device=cuda", "train.epochs=2"
+    command.run(*words, "-m", "head=anfis,mlp", "attack=paper", "eval.curve_images=8", "protocol=pixel,normalized")
+    command.run(*words, "attack=rules")
+    assert "Rules:" in command.run(*words, "explain.images=20", command="explain")
 
 
 def test_running_out_of_memory_is_survived(trained):

@@ -10,4 +10,4 @@ flip: false
 loss: clean  # clean, adversarial, trades, or {_target_: your.function}
 adversary: null
 validation_fraction: 0.1
-mixed_precision: true  # faster, less exact convolutions: bfloat16, or Winograd's on a CPU without it
+mixed_precision: true  # faster, less exact convolutions: bfloat16, where the device has it

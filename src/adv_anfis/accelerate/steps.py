@@ -6,16 +6,13 @@ The others recompute a crop of their cached float32 input.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from adv_anfis.accelerate.regions import Region, Window, hull, refit
-
-# How much of each convolution's reordered weights is kept
-PACKED_BYTES = 2**23
 
 
 @dataclass
@@ -93,24 +90,11 @@ class Step:
         return sum(others, first)
 
 
-def _pack(weight: Tensor, layer: nn.Conv2d, shape: torch.Size, padding: tuple[int, int]) -> Tensor:
-    """The weights in oneDNN's order, into which F.conv2d would put them anew on every call.
-
-    That order depends on the input's shape, and converting from another one can cost ten times the convolution.
-    """
-    packed: Tensor = torch.ops.mkldnn._reorder_convolution_weight(
-        weight, padding, layer.stride, layer.dilation, layer.groups, shape
-    )
-    return packed
-
-
 class Convolution(Step):
     def __init__(self, step: Step, layer: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(step.name, step.inputs, step.shape, Window.of(layer))
         self.layer, self.dtype = layer, dtype
         self.weight = layer.weight.to(dtype)
-        self.is_packed = self.weight.device.type == "cpu" and torch.backends.mkldnn.is_available()
-        self.packed = lru_cache(max(2, PACKED_BYTES // self.weight.nbytes))(partial(_pack, self.weight, layer))
 
     def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
         (change,), layer = changes, self.layer
@@ -120,14 +104,7 @@ class Convolution(Step):
         patch = change.patch.to(self.dtype, memory_format=torch.channels_last)
         if any(rest := (left - horizontal, right - horizontal, top - vertical, bottom - vertical)):
             patch = F.pad(patch, rest)
-        if self.is_packed:
-            weight = self.packed(patch.shape, padding)
-            output: Tensor = torch.ops.mkldnn._convolution_pointwise(
-                patch, weight, None, padding, layer.stride, layer.dilation, layer.groups, "none", [], ""
-            )
-        else:
-            output = F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups)
-        return output
+        return F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups)
 
 
 class Dense(Step):

@@ -8,7 +8,6 @@ import torchattacks
 from torch import Tensor, nn
 
 from adv_anfis.accelerate.devices import fast_dtype
-from adv_anfis.accelerate.winograd import Winograd
 from adv_anfis.config.parts import Head
 from adv_anfis.config.training import AdversarySettings, OwnLoss, TrainSettings
 from adv_anfis.models.classifier import Classifier
@@ -22,7 +21,7 @@ def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:
     """The device's way to trade the last digits for speed."""
     if fast_dtype(device) == torch.bfloat16:
         return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
-    return Winograd() if device.type == "cpu" else nullcontext()
+    return nullcontext()
 
 
 class MixedPrecision(nn.Module):

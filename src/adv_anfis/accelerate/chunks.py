@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from adv_anfis.accelerate.replay import release_graphs
-from adv_anfis.support.errors import UserError
 
 # On a CPU larger chunks fall out of the cache and run slower; on a GPU they only take memory from other workers.
 CPU_CHUNK_BYTES, GPU_CHUNK_BYTES = 2**27, 2**32
@@ -92,13 +91,8 @@ class Chunks:
             try:
                 return work()
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
+                if not is_out_of_memory(error) or self.size == 1:
                     raise
-                if self.size == 1:
-                    raise UserError(
-                        f"Out of memory on {self.device}, even with one image at a time. Free some, or lower "
-                        "eval.images, the size of the images or the number of workers."
-                    ) from error
             self.memory = self.size * self.bytes_per_image
             release_graphs()
             if self.device.type == "cuda":

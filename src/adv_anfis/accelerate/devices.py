@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from adv_anfis.accelerate.chunks import is_out_of_memory
 from adv_anfis.accelerate.replay import release_graphs
 from adv_anfis.support.errors import UserError
 from adv_anfis.support.progress import log
@@ -66,6 +67,13 @@ def running_on(device: torch.device) -> Iterator[None]:
             ),
         ):
             yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"Out of memory on {device}. Attacks go down to one image at a time by themselves, so free some memory, or "
+            "lower train.batch_size, the size of the images or the number of workers."
+        ) from error
     finally:
         backends._set_fp32_precision_state(precision)
         torch.set_default_dtype(dtype)

@@ -86,7 +86,7 @@ class Schedule:
 
 def run_attack(target: Target, attack: Attack, subject: Subject, start: Outcome, collect: Examples) -> Outcome:
     """One attack over its ε list with its validity checks, on the images that `start` has standing."""
-    plan, is_counted = attack.plan(subject), attack.traits.role != "other"
+    plan, is_counted = target.chunks.retrying(lambda: attack.plan(subject)), attack.traits.role != "other"
     # The other findings about the model mean only that its gradient cannot be trusted.
     always = [finding for finding in target.findings if start.can_be_masked or finding in NOTES]
     survived, findings = [], []

@@ -14,6 +14,7 @@ from adv_anfis.models.classifier import Classifier
 from adv_anfis.models.fuzzy import FuzzyHead
 from adv_anfis.models.heads.anfis import Anfis
 from adv_anfis.models.regularizers import divergence
+from adv_anfis.models.scopes import evaluating
 from adv_anfis.support.errors import UserError
 
 
@@ -73,7 +74,9 @@ def _own_loss(settings: OwnLoss, network: MixedPrecision, pixels: Tensor, labels
 def perturb(model: nn.Module, pixels: Tensor, labels: Tensor, eps: float, steps: int, trades: bool = False) -> Tensor:
     alpha = eps * min(1.25, 2.5 / steps)  # one step of 1.25 ε from a random start is the fast recipe
     attack = (torchattacks.TPGD if trades else torchattacks.PGD)(model, eps=eps, alpha=alpha, steps=steps)
-    adversarial: Tensor = attack(pixels, labels)
+    # torchattacks leaves the model in eval mode if it is cut short, as by a failed capture.
+    with evaluating(model):
+        adversarial: Tensor = attack(pixels, labels)
     return adversarial
 
 

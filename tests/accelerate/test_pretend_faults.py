@@ -108,7 +108,7 @@ def test_other_calls_do_not_wait(gpu, call):
 
 
 def test_the_device_follows_views_copies_and_gradients(gpu):
-    model = copy.deepcopy(nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3)).to("cuda:1"))
+    model = copy.deepcopy(nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3)).cuda(1))
     pixels = torch.rand(2, 4, requires_grad=True)
     model(pixels.to("cuda:1"))[:, 1].sum().backward()
     tensors = [*model.state_dict().values(), model[0].weight.grad, model[0].weight.T]
@@ -227,6 +227,11 @@ def test_memory_runs_out_by_size_or_at_a_chosen_call(gpu):
     with pytest.raises(torch.OutOfMemoryError):
         x + 1
     assert x.sum() == 6
+
+
+def test_mps_refuses_float64():
+    with pretend_gpu(kind="mps"), pytest.raises(TypeError, match="float64"):
+        torch.ones(1, device="mps").double()
 
 
 def test_a_fatal_error_fails_every_later_call(gpu):

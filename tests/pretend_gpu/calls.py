@@ -8,7 +8,7 @@ from pretend_gpu.memory import HOST, device_of, first_gpu, place, tensors_in, un
 
 CLAIMS = {
     Tensor.device.__get__: lambda device: device,
-    Tensor.is_cuda.__get__: lambda device: True,
+    Tensor.is_cuda.__get__: lambda device: device.type == "cuda",
     Tensor.is_cpu.__get__: lambda device: False,
     Tensor.get_device: lambda device: device.index,
 }
@@ -22,7 +22,12 @@ class Calls(TorchFunctionMode):
         self.machine = machine
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
+        result = self._call(func, types, args, kwargs or {})
+        if self.machine.kind == "mps" and first_gpu(t for t in tensors_in(result) if t.dtype == torch.float64) != HOST:
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+        return result
+
+    def _call(self, func, types, args, kwargs):
         if func is torch._C._nn._parse_to or func is torch.device:
             return func(*args, **kwargs)
         device = first_gpu(tensors_in(args, *kwargs.values()))
@@ -34,7 +39,7 @@ class Calls(TorchFunctionMode):
             return args[0].clone()
 
         is_named = isinstance(kwargs.get("device"), str | int | torch.device)
-        if is_named and (device := self.machine.resolve(kwargs["device"])).type == "cuda":
+        if is_named and (device := self.machine.resolve(kwargs["device"])).type == self.machine.kind:
             kwargs = kwargs | {"device": HOST}
         if (generator := kwargs.get("generator")) is not None and generator.device.type != device.type:
             raise RuntimeError(f"Expected a '{device.type}' device type for generator but found '{generator.device}'")
@@ -42,7 +47,7 @@ class Calls(TorchFunctionMode):
             made = self._run(func, args, kwargs, HOST)
             moved = self._to(Tensor.to, made, device)
             return moved.detach().requires_grad_() if kwargs.get("requires_grad") else moved
-        if device.type != "cuda":
+        if device.type != self.machine.kind:
             return self._run(func, args, kwargs, HOST, is_named)
         return self._on_gpu(func, types, args, kwargs, device, is_named)
 
@@ -79,8 +84,10 @@ class Calls(TorchFunctionMode):
             machine.destination, machine.is_named = before
 
     def _to(self, func, tensor, *args, copy=False, **kwargs):
-        if func is Tensor.cpu or func is Tensor.cuda:
-            args = (HOST,) if func is Tensor.cpu else args or (kwargs.pop("device", "cuda"),)
+        if func is Tensor.cpu:
+            args = (HOST,)
+        elif func is Tensor.cuda:
+            args = (self.machine.resolve(args[0] if args else kwargs.pop("device", None)),)
         if args and isinstance(args[0], Tensor):
             args = device_of(args[0]), args[0].dtype, *args[1:]
         target, dtype, non_blocking, layout = torch._C._nn._parse_to(*args, **kwargs)

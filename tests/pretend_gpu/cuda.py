@@ -1,6 +1,7 @@
 """`torch.cuda`, answered by the machine. Whatever is missing here fails as it does without a GPU."""
 
 from contextlib import contextmanager
+from itertools import product
 from types import SimpleNamespace
 
 import torch
@@ -71,10 +72,10 @@ class Cuda:
     def empty_cache(self):
         pass
 
-    def get_rng_state(self, device="cuda"):
+    def get_rng_state(self, device=None):
         return self._machine.generators[self._machine.touch(device)].get_state()
 
-    def set_rng_state(self, new_state, device="cuda"):
+    def set_rng_state(self, new_state, device=None):
         self._machine.forbid_in_capture("setting the random state")
         self._machine.generators[self._machine.touch(device)].set_state(new_state)
 
@@ -139,9 +140,10 @@ class Generator(torch.Generator):
 
 def install(machine, monkeypatch):
     cuda = Cuda(machine)
-    for name in vars(Cuda):
-        if not name.startswith("_"):
-            monkeypatch.setattr(torch.cuda, name, getattr(cuda, name))
+    modules = (torch.cuda, torch.cuda.random) if machine.kind == "cuda" else (torch.mps,)
+    for module, name in product(modules, vars(Cuda)):
+        if not name.startswith("_") and hasattr(module, name):
+            monkeypatch.setattr(module, name, getattr(cuda, name))
     monkeypatch.setattr(torch, "Generator", Generator)
     monkeypatch.setattr(torch.accelerator, "current_stream", cuda.current_stream)
 

@@ -35,6 +35,7 @@ class Graph:
         for earlier in self._pool:
             earlier.later.add(self)
         self._pool.add(self)
+        machine.graphs.add(self)
         # Storages made during the capture; what the others held before it; and this graph's references to those
         self.own, self.before, self.references = set(), {}, Counter()
         generators = [torch.default_generator, machine.generators[machine.current]]
@@ -114,6 +115,7 @@ class Graph:
         if self.machine.capture not in (None, self):
             self.machine.capture.spoiled_by = "the release of another graph"
         self._pool.discard(self)
+        self.machine.graphs.discard(self)
         self._pool.is_spent = not self._pool
         self.kernels, self.holds_results = None, False
 

@@ -49,15 +49,13 @@ class Kernels(TorchDispatchMode):
         if name in NO_KERNEL:
             return self._allocate(func(*args, **kwargs), inputs, device)
         machine.check(name, inputs)
+
+        def compute():
+            return self._allocate(run(machine, func, args, kwargs, device), inputs, device)
+
         if machine.capture is not None:
-            return machine.capture.record(
-                func,
-                args,
-                kwargs,
-                device,
-                lambda: self._allocate(run(machine, func, args, kwargs, device), inputs, device),
-            )
-        result = self._allocate(run(machine, func, args, kwargs, device), inputs, device)
+            return machine.capture.record(func, args, kwargs, device, compute)
+        result = compute()
         written = tensors_in(result if result is not None else args[0])
         machine.launch(*([tensor.untyped_storage() for tensor in each] for each in (inputs, written)))
         return result

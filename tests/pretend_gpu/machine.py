@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakSet
 
 import torch
 
@@ -37,6 +38,8 @@ class Stream:
 @dataclass
 class Machine:
     count: int = 1
+    # Or "mps", which has no float64 and no graphs
+    kind: str = "cuda"
     # No tensor may be larger than this, though their sum may.
     free_memory: int = 2**34
     has_bfloat16: bool = False
@@ -52,7 +55,9 @@ class Machine:
     # What each wait was for, and which line caused it
     waits: list = field(default_factory=list)
     failed_captures: list = field(default_factory=list)
-    # The GPUs on which a context was made
+    # Those that are captured and not yet released
+    graphs: WeakSet = field(default_factory=WeakSet)
+    # The GPUs that were used, if only for their random state
     touched: set = field(default_factory=set)
 
     def __post_init__(self):
@@ -66,9 +71,9 @@ class Machine:
 
     def resolve(self, device):
         if device is None or isinstance(device, int):
-            return torch.device("cuda", self.current if device is None else device)
+            return torch.device(self.kind, self.current if device is None else device)
         device = torch.device(device)
-        return self.resolve(device.index) if device.type == "cuda" else device
+        return self.resolve(device.index) if device.type == self.kind else device
 
     def initialize(self):
         if self.defect == OLD_DRIVER or not self.count:

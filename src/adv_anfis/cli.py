@@ -92,7 +92,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         print(f"Error: {describe_error(error)}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *interrupt.args, "The same command goes on from here.", file=sys.stderr)
         return INTERRUPTED
     return 0

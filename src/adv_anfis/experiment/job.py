@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adv_anfis.experiment.cells import Cell
-from adv_anfis.experiment.runner import run_cell
+from adv_anfis.experiment.recovery import recovery
 from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
 from adv_anfis.results.plans import PlannedCell
@@ -72,7 +72,7 @@ class Job:
                 with locked(cell.folder.path), locked(log_file.path.parent, entry.name), _logging_to(log_file):
                     entry.mark(results_dir, "running")
                     log.info(cell.label)
-                    work = run_cell(cell, self.with_transfer)
+                    work = recovery.run_cell(cell, self.with_transfer)
                     if self.with_transfer:
                         mark_done(work)
                         log.info(describe(work))

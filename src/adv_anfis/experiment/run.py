@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from omegaconf import DictConfig
+
 from adv_anfis.config.compose import Composer
 from adv_anfis.experiment.cells import Cell, distinct_cells
 from adv_anfis.experiment.fitting import forget_files
 from adv_anfis.experiment.job import Job, mark_done, planned
+from adv_anfis.experiment.recovery import recovery
 from adv_anfis.experiment.stored_run import expand, remember
 from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.experiment.summary import describe
@@ -17,6 +20,7 @@ from adv_anfis.support.errors import UserError
 from adv_anfis.support.progress import log, progress_bar
 lazy from adv_anfis.accelerate.devices import choose_device
 lazy from adv_anfis.experiment.launch import Launcher
+lazy from adv_anfis.experiment.slurm import SlurmLauncher
 lazy from adv_anfis.report import write_report
 
 # Above this many cells, those that were finished earlier are counted but not printed again.
@@ -68,6 +72,22 @@ def _run_here(jobs: Sequence[Job]) -> dict[PlannedCell, str]:
     return failures
 
 
+def _run_jobs(jobs: Sequence[Job], composer: Composer, master: DictConfig) -> dict[PlannedCell, str]:
+    cells, target = [cell for job in jobs for cell in job.cells], master.hydra.launcher._target_
+    launch = _run_here
+    if not target.endswith(".BasicLauncher"):
+        on_cpu = all(cell.settings.device == "cpu" for cell in cells)
+        launcher = SlurmLauncher if target.endswith(".SlurmLauncher") else Launcher
+        launch = launcher(composer, master, cells[0].settings.results_dir, on_cpu).run
+    try:
+        if len(jobs) > 1 and any(cell.needs_sources for cell in cells):
+            # Every model must exist before any of them can be a source.
+            launch([replace(job, with_transfer=False) for job in jobs])
+        return launch(jobs)
+    finally:
+        recovery.end_command()
+
+
 def _failure_message(failures: dict[PlannedCell, str], cells: int, results_dir: Path) -> str:
     entries = [f"{entry.label}: {cause}\n  log: {entry.log_path(results_dir)}" for entry, cause in failures.items()]
     return "\n".join([f"{len(failures)} of {cells} cells failed."] * (cells > 1) + entries)
@@ -84,16 +104,8 @@ def run(composer: Composer, words: Sequence[str], multirun: bool) -> None:
     for cell in cells:
         remember(cell)
 
-    failures = {}
-    if jobs := _unfinished_jobs(cells):
-        launch = _run_here
-        if not master.hydra.launcher._target_.endswith(".BasicLauncher"):
-            on_cpu = all(settings.device == "cpu" for settings in every_settings)
-            launch = Launcher(composer, master, results_dir, on_cpu).run
-        if len(jobs) > 1 and any(cell.needs_sources for cell in cells):
-            # Every model must exist before any of them can be a source.
-            launch([replace(job, with_transfer=False) for job in jobs])
-        failures = launch(jobs)
+    jobs = _unfinished_jobs(cells)
+    failures = _run_jobs(jobs, composer, master) if jobs else {}
     try:
         if len(failures) < len(cells):
             log.info(f"Report: {write_report(results_dir, every_settings[0].report)}")

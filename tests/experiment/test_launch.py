@@ -28,7 +28,7 @@ def head(features, classes, fault, notes):
     with open(notes, "a") as file:
         print(fault, os.getpid(), file=file)
     print("noise on stdout")
-    if lost or fault == "fatal":
+    if lost or fault.startswith("fatal"):
         lost = True
         raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
     if fault == "exit":
@@ -69,12 +69,11 @@ def test_after_a_fatal_cuda_error_the_sweep_goes_on_in_one_fresh_process(command
 
 
 def test_a_joblib_worker_runs_no_job_itself_after_a_fatal_cuda_error(command, flaky):
-    # Each worker takes a fatal job before any other, or else one worker takes both.
-    pids = flaky("launcher=joblib", "hydra.launcher.n_jobs=2", "head.fault=fatal,later", "seed=0,1")
-    assert pids["later"] != os.getpid()
-    assert "2 of 4 cells failed" in command.output
-    assert "fresh process" in "".join(path.read_text() for path in command.results.rglob("*.log"))
-    assert command.rows["run"].nunique() == 2
+    # Whichever worker takes the last job has had a fatal one.
+    pids = flaky("launcher=joblib", "hydra.launcher.n_jobs=2", "head.fault=fatal,fatal_too,later")
+    assert pids["later"] not in (os.getpid(), pids["fatal"], pids["fatal_too"])
+    assert "2 of 3 cells failed" in command.output
+    assert command.rows["run"].nunique() == 1
 
 
 def test_a_fatal_error_is_noticed_behind_another_and_on_the_device_itself(monkeypatch):

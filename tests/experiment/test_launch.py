@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
+from pretend_gpu import pretend_gpu
+from pretend_gpu.machine import OLD_CARD, OLD_DRIVER
 from submitit.core import utils
 from submitit.slurm.slurm import SlurmExecutor
 
 from adv_anfis import UserError
+from adv_anfis.accelerate.devices import choose_device
+from adv_anfis.config.hydra_internals import hydra_launcher
 from adv_anfis.experiment import launch, recovery, slurm_queue
 
 # A head that notes its process. After a fatal error it fails in that process, as CUDA would.
@@ -76,48 +79,47 @@ def test_a_joblib_worker_runs_no_job_itself_after_a_fatal_cuda_error(command, fl
     assert command.rows["run"].nunique() == 1
 
 
-def test_a_fatal_error_is_noticed_behind_another_and_on_the_device_itself(monkeypatch):
+def test_a_fatal_error_is_noticed_behind_another_and_on_the_device_itself():
     wrapped = UserError("The model fails.")
     assert not recovery._is_fatal(wrapped)
     wrapped.__context__ = torch.AcceleratorError("CUDA error: device-side assert triggered")
     assert recovery._is_fatal(wrapped)
-
-    def synchronize(device):
-        if device == "cuda:1":
-            raise wrapped.__context__
-
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
-    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
-    assert [recovery._is_broken(device) for device in ("cpu", "cuda:0", "cuda:1")] == [False, False, True]
+    with pretend_gpu(count=2) as gpu:
+        torch.ones(1, device="cuda:1")
+        assert not recovery._is_broken("cuda:1")
+        assert gpu.touched == {1}
+        gpu.is_dead = True
+        assert [recovery._is_broken(device) for device in ("cpu", "auto", "cuda:1")] == [False, True, True]
 
 
 @pytest.mark.parametrize(
-    ("asked", "driver_works", "card_works", "given"),
+    ("asked", "defect", "workers", "given"),
     [
-        ("auto", True, True, "cuda:0"),
-        ("auto", True, False, "auto"),
-        ("auto", False, False, "auto"),
-        ("cuda", True, False, "cuda"),
-        ("cpu", None, None, "cpu"),
+        ("auto", None, 2, "cuda:0"),
+        ("auto", OLD_CARD, 2, "cpu"),
+        ("auto", OLD_DRIVER, -1, "cpu"),
+        ("cpu", None, -1, "cpu"),
     ],
+    ids=["usable", "old card", "old driver", "cpu"],
 )
-def test_a_worker_is_given_only_a_gpu_that_works(command, monkeypatch, asked, driver_works, card_works, given):
-    def choose_device(name):
-        assert driver_works
-        if not card_works:
-            raise UserError("The card is too old.")
+def test_a_worker_is_given_only_a_gpu_that_works(command, monkeypatch, asked, defect, workers, given):
+    def in_this_process(loader, config, task):
+        assert (config.hydra.launcher.n_jobs, gpu.touched) == (workers, set())
+        config.hydra.launcher.n_jobs = 1
+        return hydra_launcher(loader, config, task)
 
     def note(job):
-        started.extend((cell.settings.seed, cell.settings.device) for cell in job.cells)
+        started.extend((cell.settings.seed, str(choose_device(cell.settings.device))) for cell in job.cells)
         return {}
 
-    started, cuda = [], SimpleNamespace(device_count=lambda: 2, is_available=lambda: driver_works)
-    monkeypatch.setattr(launch, "torch", None if asked == "cpu" else SimpleNamespace(cuda=cuda))
-    monkeypatch.setattr(launch, "choose_device", choose_device)
+    started = []
+    monkeypatch.setattr(launch, "hydra_launcher", in_this_process)
     monkeypatch.setattr(launch, "_is_usable", launch._is_usable.__wrapped__)
     monkeypatch.setattr(launch.Job, "run", note)
-    command.run("-m", "launcher=joblib", "hydra.launcher.n_jobs=1", "seed=1,0", f"device={asked}")
+    with pretend_gpu(count=2, defect=defect) as gpu:
+        command.run("-m", "launcher=joblib", "seed=1,0", f"device={asked}")
     assert started == [(1, given), (0, given)]
+    assert asked != "cpu" or not gpu.touched
 
 
 class Cluster:

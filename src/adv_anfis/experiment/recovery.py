@@ -6,6 +6,7 @@ from adv_anfis.experiment.cells import Cell
 from adv_anfis.experiment.runner import run_cell
 from adv_anfis.experiment.stored_work import StoredWork
 from adv_anfis.support.progress import log
+lazy from adv_anfis.accelerate.chunks import is_out_of_memory
 lazy from adv_anfis.experiment.fresh_process import FreshProcess
 
 
@@ -13,14 +14,14 @@ def _is_fatal(error: BaseException | None) -> bool:
     """Not every such error is, but taking it for one costs only the start of a process."""
     if error is None:
         return False
-    if isinstance(error, torch.AcceleratorError) and "out of memory" not in str(error):
+    if isinstance(error, torch.AcceleratorError) and not is_out_of_memory(error):
         return True
     return _is_fatal(error.__context__)
 
 
 def _is_broken(device: str) -> bool:
     """cuBLAS and cuDNN report a fatal error as a plain RuntimeError, so the device itself is asked too."""
-    if device == "cpu" or not torch.cuda.is_initialized():
+    if not device.startswith(("auto", "cuda")) or not torch.cuda.is_initialized():
         return False
     try:
         torch.cuda.synchronize(None if device == "auto" else device)

@@ -59,7 +59,7 @@ def _unfinished_jobs(cells: Sequence[Cell]) -> list[Job]:
 
 
 def _run_here(jobs: Sequence[Job]) -> dict[PlannedCell, str]:
-    for name in {cell.settings.device for job in jobs for cell in job.cells}:
+    for name in {cell.settings.device for job in jobs for cell in job.cells} - {"auto"}:
         choose_device(name)
     if len(jobs) == 1:
         return jobs[0].run()

@@ -66,6 +66,7 @@ def target_for(name, head, shape):
 MODELS = [
     ("convnet", "head=anfis"),
     ("convnet", "head=anfis head.membership=bell"),
+    ("convnet", "head=anfis head.order=0"),
     ("convnet", "head=dcnfis"),
     ("convnet", "head=mlp"),
     ("vgg", "head=anfis_plain"),
@@ -153,7 +154,7 @@ def test_running_out_of_memory_changes_nothing(trained, fashion, monkeypatch):
     expected, convolve, refusals = outcomes(), F.conv2d, []
 
     def scarce(images, *arguments):
-        if len(images) > 6:
+        if images[:, 0].numel() > fashion[0][:6].numel():
             refusals.append(len(images))
             raise torch.OutOfMemoryError
         return convolve(images, *arguments)

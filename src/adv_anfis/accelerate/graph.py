@@ -8,11 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from adv_anfis.accelerate.cpu_layers import RectifiedPool, ThinConvolution, halved_if_wide
+from adv_anfis.accelerate.regions import Window
+
 POINTWISE = {
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish, nn.Hardswish, nn.Tanh, nn.Sigmoid),
     *(nn.BatchNorm2d, F.relu, F.relu6, F.leaky_relu, F.elu, F.gelu, F.silu, torch.relu, torch.tanh, torch.sigmoid),
     *(operator.add, operator.sub, operator.mul, operator.truediv, torch.add, "relu", "tanh", "sigmoid", "square"),
 }
+RELUS = {nn.ReLU, F.relu, torch.relu, "relu"}
 POOLS = {nn.MaxPool2d, nn.AvgPool2d}
 NO_OPS = {nn.Identity, nn.Dropout, nn.Dropout2d}
 
@@ -32,6 +36,11 @@ def operation(node: fx.Node) -> object:
 def shape_of(node: fx.Node) -> tuple[int, ...]:
     """For a batch of one; empty for anything but a tensor."""
     return tuple(node.meta.get("shape", ()))
+
+
+def is_max_of_four(node: fx.Node) -> bool:
+    pool = module_of(node)
+    return type(pool) is nn.MaxPool2d and len(shape_of(node)) == 4 and Window.of(pool) == Window((2, 2), (2, 2))
 
 
 def call_module(graph: fx.GraphModule, node: fx.Node, module: nn.Module) -> None:
@@ -61,6 +70,17 @@ def _simplify(graph: fx.GraphModule, node: fx.Node) -> None:
         assert isinstance(norm, nn.BatchNorm2d)
         call_module(graph, inputs[0], fuse_conv_bn_eval(convolution, norm))
         _bypass(node)
+
+
+def _pool_first(node: fx.Node) -> None:
+    """A max pool and the ReLU before it can change places, which leaves the ReLU a fraction of the work."""
+    if operation(node) is nn.MaxPool2d and operation(relu := node.all_input_nodes[0]) in RELUS:
+        source = relu.all_input_nodes[0]
+        if len(relu.users) == len(source.users) == 1:
+            node.replace_all_uses_with(relu)
+            node.replace_input_with(relu, source)
+            relu.replace_input_with(source, node)
+            node.append(relu)
 
 
 class Opaque(nn.Module):
@@ -94,6 +114,9 @@ def trace(model: nn.Module, image: Tensor) -> fx.GraphModule:
     graph = fx.GraphModule(root, _Tracer().trace(root))
     for node in list(graph.graph.nodes):
         _simplify(graph, node)
+    if image.device.type == "cpu":
+        for node in list(graph.graph.nodes):
+            _pool_first(node)
     graph.delete_all_unused_submodules()
     graph.recompile()
     graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)
@@ -106,7 +129,10 @@ def _convert(value: object, dtype: torch.dtype) -> object:
 
 
 def with_convolutions_in(dtype: torch.dtype, traced: fx.GraphModule) -> fx.GraphModule:
-    """A copy whose convolutions, and the pools and activations between them, run in `dtype`. The rest stays float32."""
+    """A copy whose convolutions, and the pools and activations between them, run in `dtype`.
+
+    On a CPU so do its wide linear layers. The rest stays float32.
+    """
     graph = copy.deepcopy(traced)
     halved: set[fx.Node] = set()
 
@@ -126,6 +152,23 @@ def with_convolutions_in(dtype: torch.dtype, traced: fx.GraphModule) -> fx.Graph
         else:
             for source in halved.intersection(inputs):
                 convert_input(node, source, torch.float32)
+    if all(weight.device.type == "cpu" for weight in graph.parameters()):
+        for node in list(graph.graph.nodes):
+            _suit_to_cpu(graph, node, dtype, node in halved)
     graph.delete_all_unused_submodules()
     graph.recompile()
     return graph
+
+
+def _suit_to_cpu(graph: fx.GraphModule, node: fx.Node, dtype: torch.dtype, is_halved: bool) -> None:
+    kind, layer = operation(node), module_of(node)
+    if kind is nn.Conv2d and isinstance(layer, nn.Conv2d) and ThinConvolution.suits(layer):
+        call_module(graph, node, ThinConvolution(layer))
+    elif isinstance(layer, nn.Linear) and len(shape_of(node)) == 2:
+        call_module(graph, node, halved_if_wide(layer, dtype))
+    elif kind in RELUS and is_halved and dtype.itemsize == 2:
+        (pool,) = node.all_input_nodes
+        is_alone = is_max_of_four(pool) and len(pool.users) == 1
+        if is_alone and not any(side % 2 for side in shape_of(pool.all_input_nodes[0])[2:]):
+            call_module(graph, pool, RectifiedPool())
+            _bypass(node)

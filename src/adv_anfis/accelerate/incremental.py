@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, fx
 
@@ -42,7 +43,7 @@ class Incremental:
         """A full float32 pass, which makes these images rows 0, 1, ... Returns their logits."""
         self.forget()
         plan, size = self.plan, self.chunks.size
-        self.caches = {name: Cache(len(images), plan.shapes[name], images.device) for name in plan.cached}
+        self.caches = {name: Cache(len(images), plan.shapes[name]) for name in plan.cached}
         self.images = images.clone()
         parts = [slice(start, start + size) for start in range(0, len(images), size)]
         self.logits = torch.cat([_Filling(plan, self.caches, part).run(images[part].clone()) for part in parts])
@@ -51,29 +52,31 @@ class Incremental:
     def forget(self) -> None:
         self.caches, self._layouts = {}, {}
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def query(self, rows: Tensor, images: Tensor, window: Region, keep: Keep) -> Tensor:
         """The logits of new images for these rows, which differ from the remembered ones only within `window`."""
-        logits = self.logits.index_select(0, rows)
         top, bottom, left, right = window
-        crops, remembered = images[:, :, top:bottom, left:right], self.images[:, :, top:bottom, left:right]
-        difference = crops - remembered[rows]
-        changed = difference.flatten(1).any(1).nonzero()[:, 0]
+        # NumPy indexes small arrays several times as fast as torch.
+        numbers, known = rows.numpy(), self.logits.numpy()
+        crops, remembered = (each.numpy()[:, :, top:bottom, left:right] for each in (images, self.images))
+        difference, logits = crops - remembered[numbers], known[numbers]
+        (changed,) = difference.any((1, 2, 3)).nonzero()
         if not len(changed):
-            return logits
+            return torch.from_numpy(logits)
         if window not in self._layouts:
             self._layouts[window] = (regions := self._regions(window)), self._saving(regions)
         regions, saving = self._layouts[window]
-        for part in changed.split(self.chunks.size * saving):
-            count = len(part)
-            extended = torch.cat([part, part[:1].expand(padded_size(count, rows.device) - count)])
-            query = Query(rows[extended], self.caches)
-            logits[part] = new = self._propagate(Change(difference[extended], window), regions, query)[:count]
-            if len(chosen := keep(rows[part], new).nonzero()[:, 0]):
+        for start in range(0, len(changed), size := self.chunks.size * saving):
+            count = len(part := changed[start : start + size])
+            extended = part.take(np.arange(padded_size(count, rows.device)), mode="wrap")
+            query = Query(torch.from_numpy(numbers[extended]), self.caches)
+            new = self._propagate(Change(torch.from_numpy(difference[extended]), window), regions, query)[:count]
+            logits[part] = new.numpy()
+            (chosen,) = keep(query.rows[:count], new).numpy().nonzero()
+            if len(kept := part[chosen]):
                 query.accept(chosen)
-                kept = part[chosen]
-                self.logits[rows[kept]], remembered[rows[kept]] = new[chosen], crops[kept]
-        return logits
+                known[numbers[kept]], remembered[numbers[kept]] = logits[kept], crops[kept]
+        return torch.from_numpy(logits)
 
     def _regions(self, window: Region) -> dict[str, Region]:
         regions = {self.plan.input: window}
@@ -95,15 +98,14 @@ class Incremental:
         for step in self.plan.steps:
             if region := regions.get(step.name):
                 inputs = [changes[name] for name in step.inputs if name in changes]
-                changes[step.name] = Change(step.apply(inputs, region, query), region)
+                changes[step.name] = step.apply(inputs, region, query)
         values = []
         for node in self.plan.frontier:
             name = self.plan.aliases[node]
-            whole = Region(0, self.caches[name].height, 0, self.caches[name].width)
+            cache = self.caches[name]
+            value = cache.read(query.rows, cache.whole)
             if name in changes:
-                value = query.before_and_after(name, changes[name], whole)[1].clone()
-            else:
-                value = self.caches[name].read(query.rows, whole)
+                query.update(name, changes[name], value, cache.whole)
             values.append(value.reshape(-1, *shape_of(node)[1:]))
         logits: Tensor = self.plan.tail(*values)
         return logits

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from adv_anfis.accelerate.graph import POINTWISE, POOLS, module_of, operation, shape_of
+from adv_anfis.accelerate.graph import POINTWISE, POOLS, is_max_of_four, module_of, operation, shape_of
 from adv_anfis.accelerate.regions import Window
-from adv_anfis.accelerate.steps import Convolution, Dense, Recomputed, Scaled, Step, max_of_four
+from adv_anfis.accelerate.steps import Continued, Convolution, Dense, Recomputed, Scaled, Step, max_of_four
 
 FLATTENERS = {nn.Flatten, torch.flatten, "flatten", "reshape"}
 AFFINE = {operator.add, operator.sub, operator.mul, operator.truediv}
@@ -53,18 +53,8 @@ class Plan:
         if kind in FLATTENERS and shape_of(node) == (1, math.prod(shape)):
             self.aliases[node] = self.aliases[sources[0]]
         elif step := self._step(node, sources, shape):
-            if isinstance(step, Recomputed) and self._continues_last_step(step, sources[0]):
-                last = self.steps.pop()
-                assert isinstance(last, Recomputed)
-                step = Recomputed(
-                    step.name, last.inputs, step.shape, last.window, last.functions + step.functions, last.fill
-                )
             self.steps.append(step)
             self.aliases[node], self.shapes[node.name] = node.name, step.shape
-
-    def _continues_last_step(self, step: Recomputed, source: fx.Node) -> bool:
-        follows = bool(self.steps) and isinstance(self.steps[-1], Recomputed) and self.steps[-1].name == source.name
-        return follows and len(source.users) == 1 and step.window == Window()
 
     def _step(self, node: fx.Node, sources: list[fx.Node], input_shape: tuple[int, int, int]) -> Step | None:
         kind, layer = operation(node), module_of(node)
@@ -76,7 +66,8 @@ class Plan:
                 if kind in AFFINE and node.args[0] is sources[0] and node.args[1] is not sources[0]:
                     zeros = torch.zeros(1, input_shape[0], 1, 1, dtype=torch.float64, device=self.device)
                     return Scaled(Step(name, inputs, input_shape), (function(zeros + 1) - function(zeros)).float())
-                return Recomputed(name, inputs, input_shape, functions=[function])
+                follows = any(step.name in inputs and isinstance(step, Recomputed | Continued) for step in self.steps)
+                return (Continued if follows else Recomputed)(Step(name, inputs, input_shape), function)
             is_sum = kind in (operator.add, torch.add) and node.args == tuple(sources) and not node.kwargs
             if is_sum and all(self.shapes[source] == input_shape for source in inputs):
                 return Step(name, inputs, input_shape)
@@ -89,9 +80,8 @@ class Plan:
             unpadded = copy.copy(layer)
             unpadded.padding = 0  # type: ignore[assignment]
             fill = -math.inf if kind is nn.MaxPool2d else 0.0
-            window = Window.of(layer)
-            pool = max_of_four if kind is nn.MaxPool2d and window[:2] == ((2, 2), (2, 2)) else unpadded.forward
-            return Recomputed(name, inputs, _map_shape(node), window, [pool], fill)
+            pool = max_of_four if is_max_of_four(node) else unpadded.forward
+            return Recomputed(Step(name, inputs, _map_shape(node), Window.of(layer)), pool, fill)
         return None
 
     def _pointwise(self, node: fx.Node, source: fx.Node) -> Callable[[Tensor], Tensor] | None:

@@ -1,6 +1,6 @@
 """Which part of a feature map a changed window reaches."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch.nn.functional as F
@@ -29,14 +29,29 @@ class Region(NamedTuple):
         return Region(max(0, self.top), min(height, self.bottom), max(0, self.left), min(width, self.right))
 
 
-def hull(regions: Iterable[Region]) -> Region:
+@lru_cache(4096)
+def hull(*regions: Region) -> Region:
     tops, bottoms, lefts, rights = zip(*regions, strict=True)
     return Region(min(tops), max(bottoms), min(lefts), max(rights))
+
+
+def crop(patch: Tensor, region: Region, part: Region) -> Tensor:
+    """A view of one part of the patch that covers `region`."""
+    left, right, top, bottom = part.margins(region)
+    return patch if region == part else patch[:, :, top : -bottom or None, left : -right or None]
 
 
 def refit(patch: Tensor, region: Region, wanted: Region, fill: float = 0.0) -> Tensor:
     """The patch that covers `region`, padded or cropped to cover `wanted`."""
     return patch if region == wanted else F.pad(patch, region.margins(wanted), value=fill)
+
+
+def with_padding(patch: Tensor, region: Region, wanted: Region) -> tuple[Tensor, tuple[int, int]]:
+    """Like `refit`, but leaves to a convolution what it can pad for free: the same on both sides."""
+    left, right, top, bottom = region.margins(wanted)
+    padding = vertical, horizontal = max(0, min(top, bottom)), max(0, min(left, right))
+    rest = left - horizontal, right - horizontal, top - vertical, bottom - vertical
+    return F.pad(patch, rest) if any(rest) else patch, padding
 
 
 def _pair(value: Any) -> tuple[int, int]:
@@ -59,6 +74,7 @@ class Window(NamedTuple):
         padding = named[layer.padding] if isinstance(layer.padding, str) else _pair(layer.padding)
         return cls(extent, _pair(layer.stride), padding)
 
+    @lru_cache(4096)  # noqa: B019
     def reach(self, changed: Region, height: int, width: int) -> Region | None:
         """The outputs that see `changed`, in an output map of this size."""
         bounds = []
@@ -67,6 +83,7 @@ class Window(NamedTuple):
         region = Region(*bounds).within(height, width)
         return region if min(region.size) > 0 else None
 
+    @lru_cache(4096)  # noqa: B019
     def field(self, outputs: Region) -> Region:
         """The inputs, padding included, that these outputs see."""
         bounds = []

@@ -6,71 +6,71 @@ The others recompute a crop of their cached float32 input.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from adv_anfis.accelerate.regions import Region, Window, hull, refit
+from adv_anfis.accelerate.cpu_layers import is_thin, product
+from adv_anfis.accelerate.regions import Region, Window, crop, hull, refit, with_padding
+from adv_anfis.data.images import Rows
 
 
-@dataclass
 class Change:
     """(rows, channels, height, width), channels-last, and zero outside `region`."""
 
-    patch: Tensor
-    region: Region
+    def __init__(self, patch: Tensor, region: Region) -> None:
+        self.patch, self.region = patch, region
 
 
-@lru_cache(maxsize=4096)
-def _pixel_numbers(region: Region, width: int, device: torch.device) -> Tensor:
-    rows = torch.arange(region.top, region.bottom, device=device)
-    return (rows[:, None] * width + torch.arange(region.left, region.right, device=device)).flatten()
+class Difference(Change):
+    """A change whose two ends are known, so that an activation that follows needs no cache."""
+
+    def __init__(self, before: Tensor, after: Tensor, region: Region) -> None:
+        self.before, self.after, self.region = before, after, region
+
+    @cached_property
+    def patch(self) -> Tensor:  # type: ignore[override]
+        return self.after - self.before
 
 
 class Cache:
     """One layer's activations for every row, stored pixel by pixel so that a crop is a few block copies."""
 
-    def __init__(self, rows: int, shape: tuple[int, int, int], device: torch.device) -> None:
-        self.channels, self.height, self.width = shape
-        self.maps = torch.empty(rows, self.height, self.width, self.channels, device=device)
-        self.pixels = self.maps.view(-1, self.channels)
-
-    def _numbers(self, rows: Tensor, region: Region) -> Tensor:
-        offsets = _pixel_numbers(region, self.width, rows.device)
-        return torch.add(offsets, rows[:, None], alpha=self.height * self.width).view(-1)
+    def __init__(self, rows: int, shape: tuple[int, int, int]) -> None:
+        channels, height, width = shape
+        self.maps = torch.empty(rows, height, width, channels)
+        self.whole = Region(0, height, 0, width)
 
     def read(self, rows: Tensor, region: Region) -> Tensor:
-        if region.area == self.height * self.width:
-            return self.maps.index_select(0, rows).permute(0, 3, 1, 2)
-        crop = self.pixels.index_select(0, self._numbers(rows, region))
-        return crop.view(len(rows), *region.size, self.channels).permute(0, 3, 1, 2)
+        top, bottom, left, right = region
+        maps = self.maps if region == self.whole else self.maps[:, top:bottom, left:right]
+        return maps.index_select(0, rows).permute(0, 3, 1, 2)
 
-    def write(self, rows: Tensor, region: Region, patch: Tensor, chosen: Tensor) -> None:
-        crop = patch.permute(0, 2, 3, 1).index_select(0, chosen)
-        self.maps[:, region.top : region.bottom, region.left : region.right].index_copy_(0, rows, crop)
+    def add(self, rows: Rows, change: Change, chosen: Rows) -> None:
+        """Through NumPy, whose indexing copies whole blocks where torch's copies numbers."""
+        top, bottom, left, right = change.region
+        self.maps.numpy()[rows, top:bottom, left:right] += change.patch.numpy().transpose(0, 2, 3, 1)[chosen]
 
 
 @dataclass
 class Query:
-    """The rows being recomputed, and what to write to the caches for those that are accepted."""
+    """The rows being recomputed, and what to add to the caches for those that are accepted."""
 
     rows: Tensor
     caches: dict[str, Cache]
-    pending: list[tuple[Cache, Region, Tensor]] = field(default_factory=list)
+    pending: dict[str, Change] = field(default_factory=dict)
 
-    def before_and_after(self, source: str, change: Change, region: Region) -> tuple[Tensor, Tensor]:
-        cache = self.caches[source]
-        before = cache.read(self.rows, region)
-        after = before + refit(change.patch, change.region, region)
-        self.pending.append((cache, region, after))
-        return before, after
+    def update(self, source: str, change: Change, values: Tensor, region: Region) -> None:
+        """Add the change to `values`, which were read from this region of the source's cache."""
+        self.pending[source] = change = Change(change.patch.float(), change.region)
+        crop(values, region, change.region).add_(change.patch)
 
-    def accept(self, chosen: Tensor) -> None:
-        rows = self.rows[chosen]
-        for cache, region, after in self.pending:
-            cache.write(rows, region, after, chosen)
+    def accept(self, chosen: Rows) -> None:
+        rows = self.rows.numpy()[chosen]
+        for source, change in self.pending.items():
+            self.caches[source].add(rows, change, chosen)
 
 
 @dataclass
@@ -83,28 +83,40 @@ class Step:
     window: Window = field(default_factory=Window)
 
     def reach(self, changed: Sequence[Region]) -> Region | None:
-        return self.window.reach(hull(changed), *self.shape[1:])
+        return self.window.reach(hull(*changed), *self.shape[1:])
 
-    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
-        first, *others = (refit(change.patch, change.region, region) for change in changes)
-        return sum(others, first)
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
+        largest, *others = sorted(changes, key=lambda change: -change.region.area)
+        total = refit(largest.patch.to(torch.float32, copy=True), largest.region, region)
+        for change in others:
+            crop(total, region, change.region).add_(change.patch)
+        return Change(total, region)
 
 
 class Convolution(Step):
     def __init__(self, step: Step, layer: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(step.name, step.inputs, step.shape, Window.of(layer))
-        self.layer, self.dtype = layer, dtype
-        self.weight = layer.weight.to(dtype)
+        # A thin one gains nothing from half precision, and is slow to do its own padding.
+        self.layer, self.is_thin = layer, is_thin(layer)
+        self.weight = layer.weight.to(torch.float32 if self.is_thin else dtype, memory_format=torch.channels_last)
 
-    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
-        (change,), layer = changes, self.layer
-        left, right, top, bottom = change.region.margins(self.window.field(region))
-        # The convolution's own padding is free, but the same on both sides.
-        padding = vertical, horizontal = max(0, min(top, bottom)), max(0, min(left, right))
-        patch = change.patch.to(self.dtype, memory_format=torch.channels_last)
-        if any(rest := (left - horizontal, right - horizontal, top - vertical, bottom - vertical)):
-            patch = F.pad(patch, rest)
-        return F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups)
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
+        (change,), layer, seen = changes, self.layer, self.window.field(region)
+        patch = change.patch.to(self.weight.dtype, memory_format=torch.channels_last)
+        # F.conv2d reorders the weights on every call, which for few pixels costs more than unfolding them.
+        if len(patch) * region.area < layer.out_channels and layer.groups == 1 and layer.dilation == (1, 1):
+            return Change(self._unfolded(refit(patch, change.region, seen)), region)
+        if self.is_thin:
+            patch, padding = refit(patch, change.region, seen), (0, 0)
+        else:
+            patch, padding = with_padding(patch, change.region, seen)
+        return Change(F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups), region)
+
+    def _unfolded(self, patch: Tensor) -> Tensor:
+        (height, width), (down, across), _ = self.window
+        fields = patch.unfold(2, height, down).unfold(3, width, across).permute(0, 2, 3, 4, 5, 1)
+        weight = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return product(fields.reshape(-1, weight.shape[1]), weight).view(*fields.shape[:3], -1).permute(0, 3, 1, 2)
 
 
 class Dense(Step):
@@ -112,13 +124,14 @@ class Dense(Step):
 
     def __init__(self, step: Step, layer: nn.Linear, input_shape: tuple[int, int, int], dtype: torch.dtype) -> None:
         super().__init__(step.name, step.inputs, step.shape, Window(extent=input_shape[1:]))
-        self.weight = layer.weight.T.reshape(*input_shape, -1).permute(1, 2, 0, 3).contiguous().to(dtype)
+        self.weight = layer.weight.to(dtype).reshape(-1, *input_shape).permute(0, 2, 3, 1).contiguous()
 
-    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
         (change,) = changes
         top, bottom, left, right = change.region
-        inputs = change.patch.permute(0, 2, 3, 1).to(self.weight.dtype).flatten(1)
-        return (inputs @ self.weight[top:bottom, left:right].flatten(0, 2))[:, :, None, None]
+        inputs = change.patch.to(self.weight.dtype).permute(0, 2, 3, 1).flatten(1)
+        outputs = product(inputs, self.weight[:, top:bottom, left:right].flatten(1))
+        return Change(outputs.view(-1, *self.shape), region)
 
 
 class Scaled(Step):
@@ -128,30 +141,41 @@ class Scaled(Step):
         super().__init__(step.name, step.inputs, step.shape)
         self.factor = factor
 
-    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
-        return changes[0].patch * self.factor
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
+        return Change(changes[0].patch * self.factor, region)
 
 
-def max_of_four(crop: Tensor) -> Tensor:
+def max_of_four(maps: Tensor) -> Tensor:
     """A 2 × 2 max pool, at twice the speed of one that also finds the indices."""
-    rows = torch.maximum(crop[:, :, ::2], crop[:, :, 1::2])
+    rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])
     return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
-@dataclass
 class Recomputed(Step):
-    """A pool or an activation, and the activations that follow it."""
+    """A pool or an activation. `function` returns a new tensor, and `fill` is what a pool sees outside the map."""
 
-    functions: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
-    # What a pool sees outside the map
-    fill: float = 0.0
+    def __init__(self, step: Step, function: Callable[[Tensor], Tensor], fill: float = 0.0) -> None:
+        super().__init__(step.name, step.inputs, step.shape, step.window)
+        self.function, self.fill = function, fill
 
-    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Tensor:
-        (change,), cache = changes, query.caches[self.inputs[0]]
-        seen = self.window.field(region)
-        stored = seen.within(cache.height, cache.width)
-        crops = query.before_and_after(self.inputs[0], change, stored)
-        before, after = (refit(crop, stored, seen, self.fill) for crop in crops)
-        for function in self.functions:
-            before, after = function(before), function(after)
-        return after - before
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
+        (change,), (source,), seen = changes, self.inputs, self.window.field(region)
+        cache = query.caches[source]
+        stored = hull(seen, change.region).within(*cache.whole.size)
+        values = cache.read(query.rows, stored)
+        before = self.function(refit(values, stored, seen, self.fill))
+        query.update(source, change, values, stored)
+        return Difference(before, self.function(refit(values, stored, seen, self.fill)), region)
+
+
+class Continued(Step):
+    """An activation straight after a pool or another activation."""
+
+    def __init__(self, step: Step, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__(step.name, step.inputs, step.shape)
+        self.function = function
+
+    def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
+        (change,) = changes
+        assert isinstance(change, Difference)
+        return Difference(self.function(change.before), self.function(change.after), region)

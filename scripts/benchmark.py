@@ -88,6 +88,7 @@ def main():
     parser.add_argument("--no-stock", action="store_true", help="leave out the slowest side")
     parser.add_argument("settings", nargs="*")
     arguments = parser.parse_intermixed_args()
+    multiprocessing.set_forkserver_preload(["__main__", "peers", "adv_anfis.experiment.runner"])
     ratios = {}
     for settings in Composer().expand(arguments.settings, multirun=True)[0]:
         cell = Cell(settings)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from adv_anfis.accelerate.devices import choose_device
+from adv_anfis.accelerate.devices import choose_device, running_on
 from adv_anfis.attacks.pgd import Pgd
 from adv_anfis.attacks.searches.base import Ball
 from adv_anfis.attacks.searches.descent import Descent
@@ -61,7 +61,8 @@ def _explanation(cell: Cell, model: Classifier, device: torch.device) -> Explana
 
 def _explain_cell(cell: Cell) -> Path | None:
     settings, device = cell.settings, choose_device(cell.settings.device)
-    model = load_model(cell.folder.path, device, trust=True)
+    with running_on(device):
+        model = load_model(cell.folder.path, device, trust=True)
     run = cell.folder.path.relative_to(settings.results_dir).as_posix()
     if not isinstance(model.head, FuzzyHead):
         log.info(f"{run}: head={settings.head.name} has no rules, so there is nothing to explain. Try head=anfis.")

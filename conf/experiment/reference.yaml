@@ -12,10 +12,10 @@ hydra:
       protocol: pixel,normalized
       variants: |
         seed=0,1,2 dataset=cifar10 model=resnet18,vgg,convnet head=fc,anfis
+        seed=0 dataset=mnist,fashion_mnist,cifar100 model=resnet18,vgg,convnet head=fc,anfis
         seed=0 dataset=mnist train=adversarial head=fc,anfis
-        seed=0,1,2 dataset=mnist,fashion_mnist,cifar100 model=resnet18,vgg,convnet head=fc,anfis
+        seed=0,1,2 dataset=mnist head=fc,anfis,anfis_plain
         seed=0,1,2 dataset=mnist head=anfis head.variance_floor=0
-        seed=0,1,2 dataset=mnist head=anfis_plain
-        seed=range(0,5) dataset=mnist,fashion_mnist,cifar10,cifar100 head=fc,anfis,mlp
+        seed=range(0,5) dataset=cifar10,cifar100,mnist,fashion_mnist head=fc,anfis,mlp
+        seed=1,2 dataset=mnist,fashion_mnist,cifar100 model=resnet18,vgg head=fc,anfis
         seed=1,2 dataset=mnist train=adversarial head=fc,anfis
-        seed=3,4 dataset=mnist,fashion_mnist,cifar10,cifar100 model=resnet18,vgg head=fc,anfis

@@ -32,7 +32,7 @@ main settings:
   attack=paper|pgd|square|fgsm|apgd|strong|autoattack|rules|transfer|eot|transforms
   train=standard|augmented|adversarial|trades        train.epochs=10
   protocol=pixel|normalized    eps=[2/255,8/255]    eval.images=500    seed=0
-  experiment=quickstart|paper|rules|memberships|regularizers|defenses
+  experiment=quickstart|paper|reference|rules|memberships|regularizers|defenses
   run=FOLDER    a stored run, as `status` lists it, in place of its settings
   launcher=joblib|slurm    device=auto    data_dir=data    results_dir=results/local
   report.compare=head.rules    report.baseline=20    report.dir=FOLDER

@@ -12,7 +12,10 @@ from adv_anfis.models.premises import FlooredNorm, Premises
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+    # Not on the meta device, whose first use takes half a second of imports
+    with torch.random.fork_rng([]):
+        layer = nn.Linear(1, 1)
+    layer.out_features, layer.in_features = weight.shape
     layer.weight, layer.bias = nn.Parameter(weight.float()), nn.Parameter(bias.float())
     return layer
 

@@ -109,6 +109,18 @@ def test_search_copies_have_the_models_gradients(name, head):
     assert F.cosine_similarity(true, fast, 0) > 0.9
 
 
+@pytest.mark.parametrize(("name", "head"), MODELS)
+def test_half_precision_errs_by_a_fraction_of_a_small_change(name, head):
+    target = target_for(name, head, (3, 17, 23))
+    images = target.images.pixels()
+    incremental = copies.Copies(target.copies.original, images, target.images.labels, torch.bfloat16).fast.incremental()
+    before, proposals = incremental.remember(images), images.clone()
+    proposals[:, :, 4:12, 6:14] += 0.01
+    found = incremental.query(torch.arange(3), proposals, Region(4, 12, 6, 14), lambda rows, _: rows < 0) - before
+    true = target.model(proposals) - target.model(images)
+    assert (found - true).norm() < 0.05 * true.norm()
+
+
 def test_a_model_that_tracing_would_change_is_attacked_as_it_is(trained, fashion):
     def with_branch(images):
         return images if images.sum() > 0 else -images

@@ -35,13 +35,11 @@ def halved_if_wide(layer: nn.Module, dtype: torch.dtype) -> nn.Module:
     return HalfLinear(layer, dtype) if gains else layer  # type: ignore[arg-type]
 
 
-def is_thin(layer: nn.Conv2d) -> bool:
-    """Whether it has too few input channels to fill a vector register, like a network's first."""
-    return layer.in_channels <= 4 and layer.groups == 1
-
-
 class ThinConvolution(nn.Module):
-    """Its input's gradient comes as blocks of 2 × 2 pixels, each a single pixel with four times the channels."""
+    """One with too few input channels to fill a vector register, like a network's first.
+
+    Its input's gradient comes in blocks of 2 × 2 pixels, each computed as one pixel with four times the channels.
+    """
 
     def __init__(self, layer: nn.Conv2d) -> None:
         super().__init__()
@@ -59,7 +57,7 @@ class ThinConvolution(nn.Module):
         window = Window.of(layer)
         is_plain = layer.padding_mode == "zeros" and layer.dilation == (1, 1) and not isinstance(layer.padding, str)
         is_square = all(vertical == horizontal for vertical, horizontal in window)
-        return is_thin(layer) and is_plain and is_square and window.stride[0] <= 2
+        return layer.in_channels <= 4 and layer.groups == 1 and is_plain and is_square and window.stride[0] <= 2
 
     def forward(self, images: Tensor) -> Tensor:
         maps: Tensor = _ByBlocks.apply(images, self) if images.requires_grad else self.layer(images)

@@ -12,7 +12,7 @@ from adv_anfis.accelerate.chunks import Chunks, padded_size
 from adv_anfis.accelerate.graph import shape_of
 from adv_anfis.accelerate.plan import Plan
 from adv_anfis.accelerate.regions import Region
-from adv_anfis.accelerate.steps import Cache, Change, Query
+from adv_anfis.accelerate.steps import Cache, Change, Query, stacked, unstacked
 
 # Given rows and their new logits, which of them to remember
 Keep = Callable[[Tensor, Tensor], Tensor]
@@ -26,7 +26,7 @@ class _Filling(fx.Interpreter):
     def run_node(self, n: fx.Node) -> Any:
         value = super().run_node(n)
         if cache := self.caches.get(n.name):
-            maps = cache.maps[self.rows].permute(0, 3, 1, 2)
+            maps = torch.from_numpy(cache.maps[self.rows]).permute(0, 3, 1, 2)
             maps.copy_(value.reshape(maps.shape))
         return value
 
@@ -36,7 +36,6 @@ class Incremental:
         self.plan, self.chunks = plan, chunks
         self.bytes_per_image = 4 * sum(math.prod(plan.shapes[name]) for name in plan.cached)
         self.multiply_adds = plan.multiply_adds
-        self._layouts: dict[Region, tuple[dict[str, Region], int]] = {}
 
     @torch.no_grad()
     def remember(self, images: Tensor) -> Tensor:
@@ -50,7 +49,7 @@ class Incremental:
         return self.logits.clone()
 
     def forget(self) -> None:
-        self.caches, self._layouts = {}, {}
+        self.caches = {}
 
     @torch.inference_mode()
     def query(self, rows: Tensor, images: Tensor, window: Region, keep: Keep) -> Tensor:
@@ -63,16 +62,15 @@ class Incremental:
         (changed,) = difference.any((1, 2, 3)).nonzero()
         if not len(changed):
             return torch.from_numpy(logits)
-        if window not in self._layouts:
-            self._layouts[window] = (regions := self._regions(window)), self._saving(regions)
-        regions, saving = self._layouts[window]
-        for start in range(0, len(changed), size := self.chunks.size * saving):
+        regions, size = self._regions(window), self.chunks.size
+        size *= self._saving(regions) if len(changed) > size else 1
+        for start in range(0, len(changed), size):
             count = len(part := changed[start : start + size])
             extended = part.take(np.arange(padded_size(count, rows.device)), mode="wrap")
-            query = Query(torch.from_numpy(numbers[extended]), self.caches)
-            new = self._propagate(Change(torch.from_numpy(difference[extended]), window), regions, query)[:count]
+            query, patch = Query(numbers[extended], self.caches), stacked(torch.from_numpy(difference[extended]))
+            new = self._propagate(Change(patch, window), regions, query)[:count]
             logits[part] = new.numpy()
-            (chosen,) = keep(query.rows[:count], new).numpy().nonzero()
+            (chosen,) = keep(torch.from_numpy(numbers[part]), new).numpy().nonzero()
             if len(kept := part[chosen]):
                 query.accept(chosen)
                 known[numbers[kept]], remembered[numbers[kept]] = logits[kept], crops[kept]
@@ -106,6 +104,6 @@ class Incremental:
             value = cache.read(query.rows, cache.whole)
             if name in changes:
                 query.update(name, changes[name], value, cache.whole)
-            values.append(value.reshape(-1, *shape_of(node)[1:]))
+            values.append(unstacked(value).reshape(-1, *shape_of(node)[1:]))
         logits: Tensor = self.plan.tail(*values)
         return logits

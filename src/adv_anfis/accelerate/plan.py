@@ -12,7 +12,7 @@ from torch import Tensor, fx, nn
 
 from adv_anfis.accelerate.graph import POINTWISE, POOLS, is_max_of_four, module_of, operation, shape_of
 from adv_anfis.accelerate.regions import Window
-from adv_anfis.accelerate.steps import Continued, Convolution, Dense, Recomputed, Scaled, Step, max_of_four
+from adv_anfis.accelerate.steps import Continued, Convolution, Dense, Recomputed, Scaled, Step, max_of_four, on_stacks
 
 FLATTENERS = {nn.Flatten, torch.flatten, "flatten", "reshape"}
 AFFINE = {operator.add, operator.sub, operator.mul, operator.truediv}
@@ -66,6 +66,8 @@ class Plan:
                 if kind in AFFINE and node.args[0] is sources[0] and node.args[1] is not sources[0]:
                     zeros = torch.zeros(1, input_shape[0], 1, 1, dtype=torch.float64, device=self.device)
                     return Scaled(Step(name, inputs, input_shape), (function(zeros + 1) - function(zeros)).float())
+                if kind is nn.BatchNorm2d or len(node.all_input_nodes) > 1:
+                    function = on_stacks(function)
                 follows = any(step.name in inputs and isinstance(step, Recomputed | Continued) for step in self.steps)
                 return (Continued if follows else Recomputed)(Step(name, inputs, input_shape), function)
             is_sum = kind in (operator.add, torch.add) and node.args == tuple(sources) and not node.kwargs
@@ -80,7 +82,7 @@ class Plan:
             unpadded = copy.copy(layer)
             unpadded.padding = 0  # type: ignore[assignment]
             fill = -math.inf if kind is nn.MaxPool2d else 0.0
-            pool = max_of_four if is_max_of_four(node) else unpadded.forward
+            pool = max_of_four if is_max_of_four(node) else on_stacks(unpadded.forward)
             return Recomputed(Step(name, inputs, _map_shape(node), Window.of(layer)), pool, fill)
         return None
 

@@ -41,9 +41,14 @@ def crop(patch: Tensor, region: Region, part: Region) -> Tensor:
     return patch if region == part else patch[:, :, top : -bottom or None, left : -right or None]
 
 
+def _pad(patch: Tensor, margins: tuple[int, int, int, int], fill: float = 0.0) -> Tensor:
+    """Height and width are axes 2 and 3, whatever follows them."""
+    return F.pad(patch, (0, 0) * (patch.ndim - 4) + margins, value=fill)
+
+
 def refit(patch: Tensor, region: Region, wanted: Region, fill: float = 0.0) -> Tensor:
     """The patch that covers `region`, padded or cropped to cover `wanted`."""
-    return patch if region == wanted else F.pad(patch, region.margins(wanted), value=fill)
+    return patch if region == wanted else _pad(patch, region.margins(wanted), fill)
 
 
 def with_padding(patch: Tensor, region: Region, wanted: Region) -> tuple[Tensor, tuple[int, int]]:
@@ -51,7 +56,7 @@ def with_padding(patch: Tensor, region: Region, wanted: Region) -> tuple[Tensor,
     left, right, top, bottom = region.margins(wanted)
     padding = vertical, horizontal = max(0, min(top, bottom)), max(0, min(left, right))
     rest = left - horizontal, right - horizontal, top - vertical, bottom - vertical
-    return F.pad(patch, rest) if any(rest) else patch, padding
+    return _pad(patch, rest) if any(rest) else patch, padding
 
 
 def _pair(value: Any) -> tuple[int, int]:

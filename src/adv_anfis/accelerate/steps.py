@@ -2,23 +2,39 @@
 
 Linear layers need nothing but the change, so half precision errs by a fraction of the change, not of the activations.
 The others recompute a crop of their cached float32 input.
+
+Crops are *stacks*: (1, channels, height, width, rows), channels-last. They are too narrow for a 2D convolution's
+kernels, whereas a 3D one runs along the rows, and skips what is only padding.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from adv_anfis.accelerate.cpu_layers import is_thin, product
+from adv_anfis.accelerate.cpu_layers import product
 from adv_anfis.accelerate.regions import Region, Window, crop, hull, refit, with_padding
 from adv_anfis.data.images import Rows
 
 
+def stacked(batch: Tensor) -> Tensor:
+    return batch.permute(1, 2, 3, 0)[None]
+
+
+def unstacked(stack: Tensor) -> Tensor:
+    return stack[0].permute(3, 0, 1, 2)
+
+
+def on_stacks(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda stack: stacked(function(unstacked(stack)))
+
+
 class Change:
-    """(rows, channels, height, width), channels-last, and zero outside `region`."""
+    """A stack, and zero outside `region`."""
 
     def __init__(self, patch: Tensor, region: Region) -> None:
         self.patch, self.region = patch, region
@@ -36,29 +52,29 @@ class Difference(Change):
 
 
 class Cache:
-    """One layer's activations for every row, stored pixel by pixel so that a crop is a few block copies."""
+    """One layer's activations for every row. NumPy indexes them, as it copies blocks where torch copies numbers."""
 
     def __init__(self, rows: int, shape: tuple[int, int, int]) -> None:
         channels, height, width = shape
-        self.maps = torch.empty(rows, height, width, channels)
-        self.whole = Region(0, height, 0, width)
+        self.maps, self.whole = np.empty((rows, height, width, channels), np.float32), Region(0, height, 0, width)
+        self.pixels = self.maps.reshape(-1, channels)
+        self.numbers = np.arange(height * width).reshape(1, height, width, 1)
 
-    def read(self, rows: Tensor, region: Region) -> Tensor:
+    def read(self, rows: Rows, region: Region) -> Tensor:
         top, bottom, left, right = region
-        maps = self.maps if region == self.whole else self.maps[:, top:bottom, left:right]
-        return maps.index_select(0, rows).permute(0, 3, 1, 2)
+        numbers = self.numbers[:, top:bottom, left:right] + rows * self.numbers.size
+        return torch.from_numpy(self.pixels.take(numbers, 0).transpose(0, 4, 1, 2, 3))
 
     def add(self, rows: Rows, change: Change, chosen: Rows) -> None:
-        """Through NumPy, whose indexing copies whole blocks where torch's copies numbers."""
         top, bottom, left, right = change.region
-        self.maps.numpy()[rows, top:bottom, left:right] += change.patch.numpy().transpose(0, 2, 3, 1)[chosen]
+        self.maps[rows, top:bottom, left:right] += change.patch.numpy()[0].transpose(3, 1, 2, 0)[chosen]
 
 
 @dataclass
 class Query:
     """The rows being recomputed, and what to add to the caches for those that are accepted."""
 
-    rows: Tensor
+    rows: Rows
     caches: dict[str, Cache]
     pending: dict[str, Change] = field(default_factory=dict)
 
@@ -68,7 +84,7 @@ class Query:
         crop(values, region, change.region).add_(change.patch)
 
     def accept(self, chosen: Rows) -> None:
-        rows = self.rows.numpy()[chosen]
+        rows = self.rows[chosen]
         for source, change in self.pending.items():
             self.caches[source].add(rows, change, chosen)
 
@@ -96,27 +112,30 @@ class Step:
 class Convolution(Step):
     def __init__(self, step: Step, layer: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(step.name, step.inputs, step.shape, Window.of(layer))
-        # A thin one gains nothing from half precision, and is slow to do its own padding.
-        self.layer, self.is_thin = layer, is_thin(layer)
-        self.weight = layer.weight.to(torch.float32 if self.is_thin else dtype, memory_format=torch.channels_last)
+        self.stride, self.dilation, self.groups = (*layer.stride, 1), (*layer.dilation, 1), layer.groups
+        self.weight = layer.weight[..., None].to(dtype, memory_format=torch.channels_last_3d)
+        # A convolution reorders its weights on every call, which up to this many outputs costs more than unfolding.
+        self.most_unfolded = layer.out_channels // 4 if (layer.groups, layer.dilation) == (1, (1, 1)) else 0
 
     def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
-        (change,), layer, seen = changes, self.layer, self.window.field(region)
-        patch = change.patch.to(self.weight.dtype, memory_format=torch.channels_last)
-        # F.conv2d reorders the weights on every call, which for few pixels costs more than unfolding them.
-        if len(patch) * region.area < layer.out_channels and layer.groups == 1 and layer.dilation == (1, 1):
+        (change,), seen, rows = changes, self.window.field(region), len(query.rows)
+        patch = change.patch.to(self.weight.dtype, memory_format=torch.channels_last_3d)
+        if rows * region.area <= self.most_unfolded:
             return Change(self._unfolded(refit(patch, change.region, seen)), region)
-        if self.is_thin:
-            patch, padding = refit(patch, change.region, seen), (0, 0)
-        else:
-            patch, padding = with_padding(patch, change.region, seen)
-        return Change(F.conv2d(patch, self.weight, None, layer.stride, padding, layer.dilation, layer.groups), region)
+        patch, padding = with_padding(patch, change.region, seen)
+        options = self.weight, None, self.stride, (*padding, 0), self.dilation, self.groups
+        if patch.dtype != torch.float32:
+            return Change(F.conv3d(patch, *options), region)
+        # In float32 torch gives a batch of one to a slow kernel, so the rows go in two halves.
+        halves = torch.cat([patch[..., : (rows + 1) // 2], patch[..., rows // 2 :]])
+        first, second = F.conv3d(halves.contiguous(memory_format=torch.channels_last_3d), *options).split(1)
+        return Change(torch.cat([first[..., : rows // 2], second], 4), region)
 
     def _unfolded(self, patch: Tensor) -> Tensor:
         (height, width), (down, across), _ = self.window
-        fields = patch.unfold(2, height, down).unfold(3, width, across).permute(0, 2, 3, 4, 5, 1)
-        weight = self.weight.permute(0, 2, 3, 1).flatten(1)
-        return product(fields.reshape(-1, weight.shape[1]), weight).view(*fields.shape[:3], -1).permute(0, 3, 1, 2)
+        fields = patch.unfold(2, height, down).unfold(3, width, across).permute(0, 2, 3, 4, 5, 6, 1)
+        weight = self.weight.permute(0, 2, 3, 4, 1).flatten(1)
+        return product(fields.reshape(-1, weight.shape[1]), weight).view(*fields.shape[:4], -1).permute(0, 4, 1, 2, 3)
 
 
 class Dense(Step):
@@ -129,9 +148,9 @@ class Dense(Step):
     def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
         (change,) = changes
         top, bottom, left, right = change.region
-        inputs = change.patch.to(self.weight.dtype).permute(0, 2, 3, 1).flatten(1)
-        outputs = product(inputs, self.weight[:, top:bottom, left:right].flatten(1))
-        return Change(outputs.view(-1, *self.shape), region)
+        inputs = change.patch.permute(0, 4, 2, 3, 1).to(self.weight.dtype, memory_format=torch.contiguous_format)
+        outputs = product(inputs.reshape(len(query.rows), -1), self.weight[:, top:bottom, left:right].flatten(1))
+        return Change(outputs.T.view(1, *self.shape, -1), region)
 
 
 class Scaled(Step):
@@ -139,7 +158,7 @@ class Scaled(Step):
 
     def __init__(self, step: Step, factor: Tensor) -> None:
         super().__init__(step.name, step.inputs, step.shape)
-        self.factor = factor
+        self.factor = factor[..., None]
 
     def apply(self, changes: Sequence[Change], region: Region, query: Query) -> Change:
         return Change(changes[0].patch * self.factor, region)
@@ -148,7 +167,7 @@ class Scaled(Step):
 def max_of_four(maps: Tensor) -> Tensor:
     """A 2 × 2 max pool, at twice the speed of one that also finds the indices."""
     rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])
-    return torch.maximum(rows[..., ::2], rows[..., 1::2])
+    return torch.maximum(rows[:, :, :, ::2], rows[:, :, :, 1::2])
 
 
 class Recomputed(Step):

@@ -1,6 +1,5 @@
 """Search copies of a model. Each is compared with the original first; one that differs is not used."""
 
-import copy
 from collections.abc import Callable
 from functools import cache, cached_property
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from adv_anfis.accelerate.chunks import is_out_of_memory
-from adv_anfis.accelerate.flat_head import flattened
+from adv_anfis.accelerate.flat_head import flattened, frozen
 from adv_anfis.accelerate.goals import MISCLASSIFY
 from adv_anfis.accelerate.graph import POINTWISE, POOLS, operation, trace, with_convolutions_in
 from adv_anfis.accelerate.incremental import Incremental
@@ -97,7 +96,7 @@ class Copies:
         return self._checked(with_convolutions_in(dtype, self._graph), dtype, tolerance)
 
     def _checked(self, body: nn.Module, dtype: torch.dtype, tolerance: float) -> Network | None:
-        head = copy.deepcopy(self.original.head).requires_grad_(False)
+        head = frozen(self.original.head, dtype, self.images.device)
         known = all(operation(node) in REPLAYABLE for node in self._graph.graph.nodes)
         layers = head if type(head) is nn.Sequential else [head]
         network = Network(

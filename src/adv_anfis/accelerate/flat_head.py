@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from adv_anfis.accelerate.cpu_layers import halved_if_wide
 from adv_anfis.accelerate.graph import Opaque
-from adv_anfis.models.fuzzy import FuzzyHead
+from adv_anfis.models.fuzzy import ClassRulesHead, FuzzyHead
 from adv_anfis.models.premises import FlooredNorm, Premises
 
 
@@ -70,9 +70,10 @@ def frozen(head: nn.Module, dtype: torch.dtype, device: torch.device) -> nn.Modu
     head = copy.deepcopy(head).requires_grad_(False)
     if device.type != "cpu":
         return head
-    if isinstance(head, FuzzyHead):
+    # A user's subclass may read more of its parts than their outputs.
+    if isinstance(head, FuzzyHead) and type(head) in (FuzzyHead, ClassRulesHead):
         head.consequents = halved_if_wide(head.consequents, dtype)
-        if head.premises.is_quadratic:
+        if type(head.premises) is Premises and head.premises.is_quadratic:
             head.add_module("premises", _FrozenPremises(head.premises))
     elif type(head) is nn.Sequential and len(head):
         head[0] = halved_if_wide(head[0], dtype)

@@ -16,6 +16,8 @@ from adv_anfis.accelerate.steps import Cache, Change, Query, stacked, unstacked
 
 # Given rows and their new logits, which of them to remember
 Keep = Callable[[Tensor, Tensor], Tensor]
+# Below this many multiply-adds an image, spare rows cost less than kernels for every number of rows.
+SMALL_MODEL = 5e7
 
 
 class _Filling(fx.Interpreter):
@@ -36,6 +38,7 @@ class Incremental:
         self.plan, self.chunks = plan, chunks
         self.bytes_per_image = 4 * sum(math.prod(plan.shapes[name]) for name in plan.cached)
         self.multiply_adds = plan.multiply_adds
+        self.row_step = 4 if self.multiply_adds < SMALL_MODEL else 1
 
     @torch.no_grad()
     def remember(self, images: Tensor) -> Tensor:
@@ -66,7 +69,8 @@ class Incremental:
         size *= self._saving(regions) if len(changed) > size else 1
         for start in range(0, len(changed), size):
             count = len(part := changed[start : start + size])
-            extended = part.take(np.arange(padded_size(count, rows.device)), mode="wrap")
+            padded = min(size, padded_size(count + -count % self.row_step, rows.device))
+            extended = part.take(np.arange(padded), mode="wrap")
             query, patch = Query(numbers[extended], self.caches), stacked(torch.from_numpy(difference[extended]))
             new = self._propagate(Change(patch, window), regions, query)[:count]
             logits[part] = new.numpy()

@@ -124,7 +124,12 @@ def _input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, retain: bo
     """Zero, not an error, for a model that cuts its input off from the gradient."""
     if not outputs.requires_grad:
         return torch.zeros_like(inputs)
-    return torch.autograd.grad(outputs, inputs, weights, retain_graph=retain, materialize_grads=True)[0].contiguous()
+    gradient = partial(torch.autograd.grad, inputs=inputs, retain_graph=retain, materialize_grads=True)
+    if inputs.device.type != "cpu":
+        return gradient(outputs, grad_outputs=weights)[0].contiguous()
+    # Given the weights, autograd would first spend half a second on importing SymPy.
+    with torch.enable_grad():
+        return gradient((outputs * weights).sum())[0].contiguous()
 
 
 class _InChunks(torch.autograd.Function):

@@ -15,7 +15,7 @@ from adv_anfis.attacks.searches.base import Ball, Candidates
 
 # Below this many multiply-adds a query, the bookkeeping costs more than a full pass. A count decides, not a stopwatch,
 # because the two differ in rounding and a result must not depend on how busy the machine was.
-LEAST_WORK = 1e8
+LEAST_WORK = 2e7
 # Likewise, a fixed size decides what is too much to remember, and not the memory that is free.
 MOST_BYTES = 3 * 2**29
 

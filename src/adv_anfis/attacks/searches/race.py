@@ -24,6 +24,10 @@ SMALLEST_SLICE, LARGEST_SLICE = 12, 256
 LARGE, MEDIUM, SMALL = 1.5, 0.5, 0.25
 # A score up to this is always within reach.
 NEAR = 0.1
+# The share of a finalist's pixels that is drawn anew
+SHAKEN = 0.2
+# The scores that take part in a final, and the tries that each gets in a turn
+FINALS = ((NEAR / 2, 1), (NEAR / 5, 4))
 # Queries, and lanes in a slice for each standing image
 BLIND_ROUNDS = ((100, 1.0), (500, 0.25), (2500, 0.04))
 
@@ -49,7 +53,11 @@ class Race:
         lanes, reach = replace(lanes, ways=lanes.ways * lasts[lanes.ways]), max(NEAR, gain)
         finalists = [self._round(lanes, 0.25, reach, partial(self._climb, steps=60))[0]]
         finalists += [self._round(lanes, 0.25, reach, self._afresh)[0] for _ in self._while_breaking(patience=2)]
-        self._round(Lanes.joined(*finalists), 0.06, NEAR / 2, partial(self._climb, steps=200))
+        lanes = Lanes.joined(*finalists)
+        for reach, copies in FINALS:
+            for _ in self._while_breaking(patience=3):
+                shaken = self._round(lanes, 0.06, reach, partial(self._shaken, copies=copies))[0]
+                lanes = Lanes.joined(lanes, shaken).best_of_each_image()
         reach = torch.inf
         # Noise would drown the small differences in margin that Square goes by.
         for queries, share in () if self.network.is_random else BLIND_ROUNDS:
@@ -125,9 +133,18 @@ class Race:
                     done.append(self._note(part if way.is_faithful else self._at(part, part.points)))
         return Lanes.joined(*done)
 
-    def _afresh(self, lanes: Lanes) -> Lanes:
+    def _random_points(self, lanes: Lanes) -> Tensor:
         noise = self.ball.eps * self.ball.norm.steepest(torch.randn_like(lanes.points))
-        return self._climb(replace(lanes, points=(self.images[lanes.rows] + noise).clamp(0, 1)), 50)
+        return (self.images[lanes.rows] + noise).clamp(0, 1)
+
+    def _afresh(self, lanes: Lanes) -> Lanes:
+        return self._climb(replace(lanes, points=self._random_points(lanes)), 50)
+
+    def _shaken(self, lanes: Lanes, copies: int) -> Lanes:
+        """Near the boundary, a better optimum tends to lie beside the best one so far, where fresh starts miss it."""
+        lanes = Lanes.joined(*[lanes] * copies)
+        points = torch.where(torch.rand_like(lanes.points) < SHAKEN, self._random_points(lanes), lanes.points)
+        return self._climb(replace(lanes, points=self.ball.project(points, self.images[lanes.rows])), 80, MEDIUM)
 
     def _borrowed(self) -> Lanes:
         """For each standing image, the best start among the changes that broke the hardest images so far."""

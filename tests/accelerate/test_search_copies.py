@@ -13,6 +13,7 @@ from torch import nn
 import adv_anfis
 from adv_anfis.accelerate import chunks, copies
 from adv_anfis.accelerate.goals import MISCLASSIFY
+from adv_anfis.accelerate.graph import trace
 from adv_anfis.accelerate.network import Network
 from adv_anfis.accelerate.regions import Region
 from adv_anfis.data.tensors import Images
@@ -184,3 +185,23 @@ def test_chunks_follow_free_memory(trained, fashion, monkeypatch):
         assert measured.size * measured.bytes_per_image <= free
         sizes.append(measured.size)
     assert sizes[0] > sizes[1] >= 1
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "taps"),
+    [
+        ((1, 1), {"kernel_size": 3, "padding": 1}, 1),
+        ((2, 2), {"kernel_size": 3, "padding": 1, "stride": 2}, 4),
+        ((3, 2), {"kernel_size": 3, "padding": 1, "stride": 3, "groups": 2}, 4),
+        ((1, 2), {"kernel_size": (5, 2), "padding": (2, 0)}, 2),
+        ((1, 1), {"kernel_size": 1, "padding": 1, "stride": 3}, 1),
+        ((1, 1), {"kernel_size": 3, "padding": 1, "padding_mode": "replicate"}, 9),
+        ((1, 1), {"kernel_size": 3, "padding": 2, "dilation": 2}, 9),
+        ((2, 2), {"kernel_size": 3, "padding": 1}, 9),
+    ],
+)
+def test_a_kernel_loses_only_the_taps_that_see_nothing_but_padding(size, options, taps):
+    layer, images = nn.Conv2d(2, 4, **options), torch.rand(3, 2, *size)
+    traced = trace(layer, images[:1])
+    assert torch.allclose(traced(images), layer(images), atol=1e-6)
+    assert [each.weight[0, 0].numel() for each in traced.modules() if isinstance(each, nn.Conv2d)] == [taps]

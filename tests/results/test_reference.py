@@ -10,7 +10,6 @@ import pytest
 from pages import dead_links, faults_in_a_browser, faults_in_latex
 
 from adv_anfis.report import write_report
-from adv_anfis.report.labels import title
 from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.reading import read_runs
 
@@ -25,15 +24,30 @@ def report(tmp_path_factory):
 
 
 def test_the_findings_show_the_regenerated_figures(report):
-    rows, findings = pd.read_csv(report / "results.csv"), (ROOT / "docs" / "findings.md").read_text()
-    means = rows.drop_duplicates("run").groupby(["head", "dataset"])["test_accuracy"].mean()
-    for head in ("fc", "anfis"):
-        shown = re.findall(r"([\d.]+) \(", re.search(rf"^\| {title(head)} \|.*", findings, re.MULTILINE)[0])
-        assert shown == [f"{100 * means[head, name]:.1f}" for name in ("mnist", "fashion_mnist", "cifar10", "cifar100")]
+    findings = (ROOT / "docs" / "findings.md").read_text()
+    tables = {path.stem: path.read_text() for path in (report / "tables").glob("*.md")}
+    shown = [line for line in findings.splitlines() if line.startswith("|") and "ConvNet" in line]
+    assert len(shown) > 10
+    for line in shown:
+        assert any(line in table for table in tables.values()), line
+    apart = [re.search(r"Ours are (\S+) points", tables[f"normalized-table{n}-accuracy"])[1] for n in range(4, 8)]
+    assert f"| Points | {' | '.join(apart)} |" in findings
 
 
-def test_no_stored_worst_case_passes_for_a_complete_one(report):
-    assert pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"].str.startswith("partial").all()
+def test_the_readme_gives_the_studys_answer(report):
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    rows = pd.read_csv(report / "results.csv").query(
+        "attack == 'worst' and dataset == 'cifar10' and model == 'convnet'"
+    )
+    means = rows[rows["eps"] == rows["eps"].min()].groupby("head")["adversarial_accuracy"].mean()
+    assert f"{means['anfis']:.1%} with ANFIS and {means['fc']:.1%} with FC" in readme
+    radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and model_label == 'ConvNet'").iloc[0]
+    mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))
+    assert f"{mean}% ({low} to {high}) and so {radius['verdict']}" in readme
+
+
+def test_every_worst_case_is_complete(report):
+    assert set(pd.read_csv(report / "results.csv").query("attack == 'worst'")["verdict"]) == {"ok"}
 
 
 def test_the_radius_search_breaks_few_images_that_the_worst_case_counts_as_robust():

@@ -47,7 +47,7 @@ def forest(every: Sequence[Labelled], styles: Styles) -> Drawing:
     caption = "The first model minus the second: to the right of 0 it is better, and within the grey band alike."
     caption += " Lines are 95% intervals over seeds." * any(tested)
     caption += " An open mark has too few seeds for an interval." * (not all(tested))
-    caption += " A large mark averages the data sets below it." * (len(rows) > len(every))
+    caption += " A large mark averages those data sets below it that share its seeds." * (len(rows) > len(every))
     return finish(figure, file_name(threat, "forest"), caption)
 
 

@@ -90,9 +90,9 @@ def _drop_idle_taps(graph: fx.GraphModule, node: fx.Node) -> None:
         return
     (top, left), (height, width) = layer.padding, shape_of(node.all_input_nodes[0])[2:]
     weight = layer.weight[:, :, top : top + height, left : left + width]
-    if layer.padding_mode == "zeros" and layer.dilation == (1, 1) and weight.numel():
+    if layer.padding_mode == "zeros" and layer.dilation == (1, 1) and 0 < weight.numel() < layer.weight.numel():
         trimmed = copy.deepcopy(layer)
-        trimmed.weight = nn.Parameter(weight.contiguous(memory_format=torch.channels_last), requires_grad=False)
+        trimmed.weight = nn.Parameter(weight.clone())
         trimmed.kernel_size, trimmed.padding = tuple(weight.shape[2:]), (0, 0)
         call_module(graph, node, trimmed)
 
@@ -131,12 +131,12 @@ def trace(model: nn.Module, image: Tensor) -> fx.GraphModule:
     if image.device.type == "cpu":
         for node in list(graph.graph.nodes):
             _pool_first(node)
-    graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)
     _Measuring(graph).run(image.clone())
     for node in graph.graph.nodes:
         _drop_idle_taps(graph, node)
     graph.delete_all_unused_submodules()
     graph.recompile()
+    graph.requires_grad_(False).eval().to(memory_format=torch.channels_last)
     return graph
 
 

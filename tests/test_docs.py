@@ -21,14 +21,21 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_settings_are_valid_and_links_lead_somewhere(page):
     for words in commands(page):
         assert (
             "--config-dir" in words or (words[1:2] and words[1].startswith("run=")) or cli.main([*words, "--show"]) == 0
         ), words
-    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), (link, anchor)
 
 
 def test_the_how_to_runs(command, tmp_path, monkeypatch):

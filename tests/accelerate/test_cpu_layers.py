@@ -1,5 +1,8 @@
 """The layers for a CPU against torch's own."""
 
+from contextlib import nullcontext
+from itertools import product
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,10 +10,12 @@ from helpers import settings_for
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from adv_anfis.accelerate.cpu_layers import HalfLinear, RectifiedPool, ThinConvolution
 from adv_anfis.accelerate.flat_head import frozen
 from adv_anfis.accelerate.graph import trace, with_convolutions_in
+from adv_anfis.accelerate.small_maps import SmallMapsAsProducts
 
 
 def value_and_gradient(function, inputs):
@@ -30,6 +35,27 @@ def test_a_thin_convolution_has_torchs_gradient(channels, side, stride, padding,
     layer = nn.Conv2d(channels, 5, side, stride, padding).double().requires_grad_(False)
     assert ThinConvolution.suits(layer)
     assert_near(ThinConvolution(layer), layer, torch.randn(2, channels, height, 19 - height).double(), 1e-12)
+
+
+def test_products_on_small_maps_change_no_value_and_no_gradient():
+    shrunk = 0
+    for side, stride, padding, dilation, height, width in product(
+        (2, 3, 5), (1, 2, 3), (0, 1, 2), (1, 2), *[(1, 2, 3)] * 2
+    ):
+        if min(height, width) + 2 * padding <= dilation * (side - 1):
+            continue
+        layer = nn.Conv2d(4, 6, side, stride, padding, dilation).double()
+        maps, figures, costs = torch.randn(2, 4, height, width).double().requires_grad_(), [], []
+        for mode in (nullcontext(), SmallMapsAsProducts()):
+            with FlopCounterMode(display=False) as counter, mode:
+                outputs = layer(maps)
+            figures.append([outputs, *torch.autograd.grad(outputs.sin().sum(), [maps, *layer.parameters()])])
+            costs.append(counter.get_total_flops())
+        torch.testing.assert_close(*figures)
+        shrunk += costs[1] < costs[0]
+        if (side, stride, padding, dilation, height, width) == (3, 1, 1, 1, 1, 1):
+            assert costs[0] == 9 * costs[1]
+    assert shrunk > 20
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -8,6 +8,7 @@ import torchattacks
 from torch import Tensor, nn
 
 from adv_anfis.accelerate.devices import fast_dtype
+from adv_anfis.accelerate.small_maps import SmallMapsAsProducts
 from adv_anfis.config.parts import Head
 from adv_anfis.config.training import AdversarySettings, OwnLoss, TrainSettings
 from adv_anfis.models.classifier import Classifier
@@ -33,7 +34,7 @@ class MixedPrecision(nn.Module):
         self.model, self.arithmetic = model, arithmetic
 
     def features(self, pixels: Tensor) -> Tensor:
-        with self.arithmetic:
+        with self.arithmetic, SmallMapsAsProducts() if pixels.device.type == "cpu" else nullcontext():
             return self.model.features(pixels).float()
 
     def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,22 @@ def test_the_papers_mean_ratios(tmp_path, undrawn):
     assert table(tmp_path, "claims")["Status"].tolist() == ["too few seeds", "too few seeds", "not run"]
 
 
+def test_controls_move_neither_the_distance_from_the_paper_nor_its_claims(tmp_path, undrawn):
+    def distances():
+        tables = write_report(tmp_path).parent / "tables"
+        texts = ((tables / f"{name}.md").read_text() for name in ("table3-clean", "normalized-table4-accuracy"))
+        return [float(re.search(r"Ours are (\S+) points", text)[1]) for text in texts]
+
+    store_made_up_runs(tmp_path, "head=fc,anfis dataset=mnist,fashion_mnist protocol=normalized")
+    before, clean = distances(), table(tmp_path, "table3-clean")
+    assert before[0] == pytest.approx((clean["Ours"] - [99.42, 99.36, 92.49, 92.22]).abs().mean(), abs=0.05)
+    for words in ("head=fc,anfis train=adversarial", "head.variance_floor=0"):
+        store_made_up_runs(tmp_path, f"{words} protocol=normalized", effect=lambda settings: 3)
+    assert distances() == before
+    assert table(tmp_path, "table3-clean").query("Model.str.contains('adversarial')")["Paper"].isna().tolist() == [1, 1]
+    assert not table(tmp_path, "claims")["Model"].str.contains("adversarial").any()
+
+
 def test_the_answer_follows_the_data(planted):
     radius = pd.read_csv(planted / "report" / "contrasts.csv").query("measure == 'log_radius'").set_index("model_label")
     assert radius["verdict"].to_dict() == {"ConvNet": "equivalent", "VGG": "better", "ResNet18": "better"}

@@ -1,6 +1,6 @@
 """The paper's tables, figures and claims beside ours. Its figures are never mixed with measured ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -43,9 +43,28 @@ def _published() -> dict[tuple[object, ...], float]:
     return found
 
 
+def _cell(group: Group) -> tuple[str, ...]:
+    return group.setup["dataset"], group.setup["model"], group.setup["head"]
+
+
+def _is_defended(group: Group) -> bool:
+    return bool(group.setup["train.adversary.eps"])
+
+
 def published(group: Group, kind: str = "", eps: float = 0) -> float:
-    """Accuracy in %; NaN where the paper has none."""
-    return _published().get((group.setup["dataset"], group.setup["model"], group.setup["head"], kind, eps), np.nan)
+    """Accuracy in %; NaN where the paper has none, as for any defended model."""
+    return np.nan if _is_defended(group) else _published().get((*_cell(group), kind, eps), np.nan)
+
+
+def _distance(gaps: Iterable[tuple[Group, float]], number: int) -> str:
+    """A sentence on the mean absolute difference. Of several variants of one model, the most usual counts."""
+    known = [(group, abs(gap)) for group, gap in gaps if not np.isnan(gap)]
+    fewest = {_cell(group): len(group.apart.items) for group, _ in sorted(known, key=lambda e: -len(e[0].apart.items))}
+    counted = [gap for group, gap in known if len(group.apart.items) == fewest[_cell(group)]]
+    if not counted:
+        return ""
+    sentence = f" Ours are {np.mean(counted):.1f} points from that paper's Table {number} on average"
+    return sentence + ", leaving out the variants of a model" * (len(counted) < len(known)) + "."
 
 
 def clean_table(study: Study) -> Table:
@@ -54,6 +73,7 @@ def clean_table(study: Study) -> Table:
         row: Row = {"Data set": labels.dataset_name(group), "Model": labels.model_name(group)}
         rows.append(row | {"Ours": clean_accuracy(group), "Paper": Entry.number(published(group), 2)})
     note = f"The paper's figures are from {CREDIT}." * any(row["Paper"] != MISSING for row in rows)
+    note += _distance(((group, clean_accuracy(group).numbers[""] - published(group)) for group in study.groups), 3)
     return Table.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2)
 
 
@@ -75,18 +95,14 @@ def attack_tables(study: Study, threat: Threat, number: int) -> list[Table]:
                 theirs = published(pool.group, kind, eps) / (published(pool.group) if is_ratio else 1)
                 if is_papers and isinstance(ours, Entry):
                     row[f"Paper, {unit(eps)}"] = Entry.number(theirs, 3 if is_ratio else 2)
-                    gaps += [abs(ours.numbers[""] - theirs)] * (theirs >= 0)
+                    gaps += [(pool.group, ours.numbers[""] - theirs)] * (theirs >= 0)
             clamped = Entry.over_seeds(each.record.clamp_accuracy for each in pool.assessments())
             rows.append(row | {"Clamp only, %": clamped if is_papers else MISSING})
         note = f"On {labels.sample_name(usual)}, within an {title(threat[1])} distance of ε."
         if is_papers:
             note = f"{NOT_ROBUSTNESS} On {labels.sample_name(usual)}. Clamp only is the accuracy with no attack."
             note += f" The paper's figures are from {CREDIT}." * bool(gaps)
-            note += (
-                f" Ours are {np.mean(gaps):.1f} points from that paper's Table {number} on average."
-                if gaps and not is_ratio
-                else ""
-            )
+            note += "" if is_ratio else _distance(gaps, number)
         heading = f"{'Robustness ratio' if is_ratio else 'Accuracy in %'} under {title(kind)} on "
         heading += labels.listed(map(title, labels.by_dataset(pools)))
         tables.append(Table.of(file_name(threat, f"table{number}", name), heading, rows, note, 2))
@@ -135,7 +151,7 @@ def figure_table(threat: Threat, number: int, every: Sequence[Bars]) -> Table:
 def claims_table(every: Sequence[Labelled]) -> Table:
     rows: list[Row] = []
     for backbone, (claim, expected) in CLAIMS.items():
-        own = [e for e in every if (e.groups[1].setup["model"], e.groups[1].setup["head"]) == (backbone, "anfis")]
+        own = [e for e in every if _cell(e.groups[1])[1:] == (backbone, "anfis") and not _is_defended(e.groups[1])]
         for each in own:
             if contrast := each.comparison.contrasts.get("robustness_ratio"):
                 statuses = dict.fromkeys(("better", "worse", "equivalent"), "contradicted") | {expected: "supported"}

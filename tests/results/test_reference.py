@@ -1,6 +1,7 @@
 """The committed study gives the figures that the docs show."""
 
-import re
+import io
+import runpy
 import shutil
 from pathlib import Path
 
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from pages import dead_links, faults_in_a_browser, faults_in_latex
+from PIL import Image
+from scipy import ndimage
 
 from adv_anfis.report import write_report
 from adv_anfis.results.evidence import Evidence
 from adv_anfis.results.reading import read_runs
 
 ROOT = Path(__file__).parents[2]
+STALE = "Run scripts/update_findings.py, and revise the prose."
 
 
 @pytest.fixture(scope="module")
@@ -23,15 +27,26 @@ def report(tmp_path_factory):
     return write_report(results).parent
 
 
-def test_the_findings_show_the_regenerated_figures(report):
+@pytest.fixture(scope="module")
+def updater():
+    return runpy.run_path(ROOT / "scripts" / "update_findings.py")
+
+
+def test_the_findings_show_the_regenerated_tables(updater):
     findings = (ROOT / "docs" / "findings.md").read_text()
-    tables = {path.stem: path.read_text() for path in (report / "tables").glob("*.md")}
-    shown = [line for line in findings.splitlines() if line.startswith("|") and "ConvNet" in line]
-    assert len(shown) > 10
-    for line in shown:
-        assert any(line in table for table in tables.values()), line
-    apart = [re.search(r"Ours are (\S+) points", tables[f"normalized-table{n}-accuracy"])[1] for n in range(4, 8)]
-    assert f"| Points | {' | '.join(apart)} |" in findings
+    assert findings.count("<!-- end -->") > 8
+    assert findings == updater["findings"](), STALE
+
+
+def test_the_readmes_picture_is_the_studys(updater):
+    assert "](docs/answer.png)" in (ROOT / "README.md").read_text()
+    pictures = Image.open(ROOT / "docs" / "answer.png"), Image.open(io.BytesIO(updater["picture"]()))
+    # The marks and intervals are its only colours; letters differ a little between releases of FreeType.
+    shown, drawn = (np.ptp(np.array(picture.convert("RGB")), axis=2) > 100 for picture in pictures)
+    assert drawn.any()
+    assert shown.shape == drawn.shape, STALE
+    for one, other in ((shown, drawn), (drawn, shown)):
+        assert not (one & ~ndimage.binary_dilation(other, iterations=3)).any(), STALE
 
 
 def test_the_readme_gives_the_studys_answer(report):

@@ -51,12 +51,14 @@ def test_the_readmes_picture_is_the_studys(updater):
 
 def test_the_readme_gives_the_studys_answer(report):
     readme = " ".join((ROOT / "README.md").read_text().split())
-    rows = pd.read_csv(report / "results.csv").query(
-        "attack == 'worst' and dataset == 'cifar10' and model == 'convnet'"
-    )
-    means = rows[rows["eps"] == rows["eps"].min()].groupby("head")["adversarial_accuracy"].mean()
-    assert f"{means['anfis']:.1%} with ANFIS and {means['fc']:.1%} with FC" in readme
-    radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and model_label == 'ConvNet'").iloc[0]
+    rows = pd.read_csv(report / "results.csv").query("attack == 'worst' and dataset == 'cifar10'")
+    for _, own in rows[rows["eps"] == rows["eps"].min()].groupby("model"):
+        means = own.groupby("head")["adversarial_accuracy"].mean()
+        assert f"{means['anfis']:.1%} with ANFIS and {means['fc']:.1%} with FC" in readme
+    assert "From 8/255 on, all of them are at 0." in readme
+    assert rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max() == 0
+    radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")
+    radius = radius.set_index("model_label").loc["ConvNet"]
     mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))
     assert f"{mean}% ({low} to {high}) and so {radius['verdict']}" in readme
 

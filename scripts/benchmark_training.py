@@ -45,6 +45,7 @@ def stock(cell, splits, device):
     training = DataLoader(Pictures(splits[0]), recipe.batch_size, shuffle=True, drop_last=True, num_workers=workers)
     optimizer = torch.optim.AdamW(model.parameters(), torch.tensor(0.0), weight_decay=recipe.weight_decay)
     network = MixedPrecision(model, nullcontext())
+    network.features = model.features  # torch's own convolutions
     for epoch in range(recipe.epochs):
         model.train()
         for step, (pixels, labels) in enumerate(training, epoch * len(training)):

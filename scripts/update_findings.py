@@ -42,7 +42,8 @@ def tables(*words):
     study, compared = narrowed(*words)
     beside_paper = [paper.clean_table(study)]
     beside_paper += [t for number in paper.TABLES for t in paper.attack_tables(study, paper.NORMALIZED, number)[:1]]
-    distances = dict(re.search(r"Ours are (\S+) points .* (Table \d)", t.note).groups()[::-1] for t in beside_paper)
+    notes = " ".join(table.note for table in beside_paper)
+    distances = {name: points for points, name in re.findall(r"Ours are (\S+) points .*? (Table \d)", notes)}
     found = [*beside_paper, Table.of("distances", "", [distances], names=0), measurements.rules_table(study)]
     found += [measurements.worst_table(*each) for each in labels.by_dataset(study.pools(PIXEL)).items()]
     found += [paper.claims_table(compared[paper.NORMALIZED])]

@@ -55,6 +55,7 @@ def test_the_readme_gives_the_studys_answer(report):
     for _, own in rows[rows["eps"] == rows["eps"].min()].groupby("model"):
         means = own.groupby("head")["adversarial_accuracy"].mean()
         assert f"{means['anfis']:.1%} with ANFIS and {means['fc']:.1%} with FC" in readme
+        assert "mlp" not in means or f"of the same size keeps {means['mlp']:.1%}" in readme
     assert "From 8/255 on, all of them are at 0." in readme
     assert rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max() == 0
     radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")

@@ -90,7 +90,8 @@ COMPARED = {name: metric.margin for name, metric in METRICS.items() if metric.ma
 
 
 def defined_mean(values: ArrayLike) -> float:
-    known = np.asarray(values, float)[~np.isnan(values)]
+    numbers = np.asarray(values, float)
+    known = numbers[~np.isnan(numbers)]
     return float(known.mean()) if known.size else math.nan
 
 

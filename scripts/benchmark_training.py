@@ -5,7 +5,6 @@ python scripts/benchmark_training.py SETTINGS...
 
 import sys
 import tempfile
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -44,8 +43,7 @@ def stock(cell, splits, device):
     workers = 4 if device.type == "cuda" else 0
     training = DataLoader(Pictures(splits[0]), recipe.batch_size, shuffle=True, drop_last=True, num_workers=workers)
     optimizer = torch.optim.AdamW(model.parameters(), torch.tensor(0.0), weight_decay=recipe.weight_decay)
-    network = MixedPrecision(model, nullcontext())
-    network.features = model.features  # torch's own convolutions
+    network = MixedPrecision(model)
     for epoch in range(recipe.epochs):
         model.train()
         for step, (pixels, labels) in enumerate(training, epoch * len(training)):

@@ -12,49 +12,32 @@ from pathlib import Path
 
 from adv_anfis.config.compose import Composer
 from adv_anfis.config.report import report_request
-from adv_anfis.report import contrasts, figures, labels, measurements, paper
-from adv_anfis.report.drawing import styled, styles
-from adv_anfis.report.table import Table
-from adv_anfis.results.comparisons import compare
+from adv_anfis.report.contents import Contents
+from adv_anfis.report.table import Entry, Table
 from adv_anfis.results.question import Question
 from adv_anfis.results.study import Study
 
 ROOT = Path(__file__).parents[1]
 FINDINGS, PICTURE = ROOT / "docs" / "findings.md", ROOT / "docs" / "answer.png"
-PIXEL = "pixel", "Linf"
 # Every table starts from the paper's cells; its own settings override these.
 PAPERS_CELLS = "train=standard", "head=fc,anfis", "head.variance_floor=1"
 
 
 @cache
-def narrowed(*words):
-    """The study, and its comparisons by threat."""
+def named(*words):
+    """The tables and figures of the report with these settings."""
     latest = {word.partition("=")[0]: word for word in (*PAPERS_CELLS, *words)}
     _, settings, wanted = report_request(Composer(), list(latest.values()))
     study = Study.read(ROOT / "results" / "reference", wanted)
-    question = Question.of(study.groups, settings.compare or "head", settings.baseline)
-    every = [contrasts.Labelled(comparison, question.key) for comparison in compare(study, question)]
-    return study, {threat: [each for each in every if each.comparison.threat == threat] for threat in study.threats}
-
-
-@cache
-def tables(*words):
-    study, compared = narrowed(*words)
-    beside_paper = [paper.clean_table(study)]
-    beside_paper += [t for number in paper.TABLES for t in paper.attack_tables(study, paper.NORMALIZED, number)[:1]]
-    notes = " ".join(table.note for table in beside_paper)
-    distances = {name: points for points, name in re.findall(r"Ours are (\S+) points .*? (Table \d)", notes)}
-    found = [*beside_paper, Table.of("distances", "", [distances], names=0), measurements.rules_table(study)]
-    found += [measurements.worst_table(*each) for each in labels.by_dataset(study.pools(PIXEL)).items()]
-    found += [paper.claims_table(compared[paper.NORMALIZED])]
-    found += [make(compared[PIXEL]) for make in (contrasts.dataset_table, contrasts.contrast_table) if compared[PIXEL]]
-    return {table.name: table for table in found}
+    contents = Contents(study, Question.of(study.groups, settings.compare or "head", settings.baseline))
+    distances = {name: Entry.number(own[0].distance) for name, own in contents.sections.items() if "Table" in name}
+    return {item.name: item for item in [*contents.items, Table.of("distances", "", [distances], names=0)]}
 
 
 def filled(match):
     name, *words = shlex.split(match[1])
     wanted = next((word.removeprefix("rows=") for word in words if word.startswith("rows=")), "")
-    table = tables(*(word for word in words if not word.startswith("rows=")))[name]
+    table = named(*(word for word in words if not word.startswith("rows=")))[name]
     rows = [row for row in table.rows if re.search(wanted, " ".join(getattr(cell, "text", cell) for cell in row))]
     paragraphs = replace(table, rows=rows).markdown().strip().split("\n\n")
     body_and_footnotes = [paragraph for paragraph in paragraphs if paragraph.startswith(("|", "<sup>"))]
@@ -66,9 +49,7 @@ def findings():
 
 
 def picture():
-    study, compared = narrowed()
-    with styled():
-        return figures.forest(compared[PIXEL], styles(study.groups)).png
+    return named()["pixel-forest"].png
 
 
 if __name__ == "__main__":

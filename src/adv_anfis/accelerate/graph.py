@@ -88,8 +88,8 @@ def _drop_idle_taps(graph: fx.GraphModule, node: fx.Node) -> None:
     layer = module_of(node)
     if type(layer) is not nn.Conv2d or shape_of(node)[2:] != (1, 1) or isinstance(layer.padding, str):
         return
-    (top, left), (height, width) = layer.padding, shape_of(node.all_input_nodes[0])[2:]
-    weight = layer.weight[:, :, top : top + height, left : left + width]
+    height, width = shape_of(node.all_input_nodes[0])[2:]
+    weight = Window.of(layer).taps(layer.weight, 0, 0, (height, width))
     if layer.padding_mode == "zeros" and layer.dilation == (1, 1) and 0 < weight.numel() < layer.weight.numel():
         trimmed = copy.deepcopy(layer)
         trimmed.weight = nn.Parameter(weight.clone())

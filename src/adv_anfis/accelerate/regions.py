@@ -79,6 +79,11 @@ class Window(NamedTuple):
         padding = named[layer.padding] if isinstance(layer.padding, str) else _pair(layer.padding)
         return cls(extent, _pair(layer.stride), padding)
 
+    def taps(self, kernel: Tensor, row: int, column: int, size: tuple[int, int]) -> Tensor:
+        """The part of an undilated kernel that meets a map of this size, not its padding, at one output."""
+        field = self.field(Region(row, row + 1, column, column + 1))
+        return crop(kernel, field, field.within(*size))
+
     @lru_cache(4096)  # noqa: B019
     def reach(self, changed: Region, height: int, width: int) -> Region | None:
         """The outputs that see `changed`, in an output map of this size."""

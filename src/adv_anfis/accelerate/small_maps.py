@@ -3,6 +3,7 @@
 Most of a kernel sees only padding there, and a CPU's convolution spends over half of a step on such taps' gradients.
 """
 
+import math
 from functools import cache
 from typing import Any
 
@@ -17,14 +18,15 @@ from adv_anfis.accelerate.regions import Window
 @cache
 def _taps(window: Window, size: tuple[int, int]) -> list[list[list[int]]] | None:
     """For each row and column of the output, the tap that meets each pixel. None unless each sees all of the input."""
-    axes = []
-    for side, extent, stride, padding in zip(size, *window, strict=True):
-        starts = range(-padding, side + padding - extent + 1, stride)
-        if not starts or starts[-1] > 0 or starts[0] + extent < side:
-            return None
-        axes.append([range(-start, side - start) for start in starts])
-    width = window.extent[1]
-    return [[[y * width + x for y in rows for x in columns] for columns in axes[1]] for rows in axes[0]]
+    kernel = torch.arange(math.prod(window.extent)).view(1, 1, *window.extent)
+    rows, columns = (
+        range((side + 2 * padding - extent) // stride + 1)
+        for side, extent, stride, padding in zip(size, *window, strict=True)
+    )
+    # If the first and the last output see all of it, so do those between.
+    if not (rows and columns) or any(window.taps(kernel, rows[n], columns[n], size).shape[2:] != size for n in (0, -1)):
+        return None
+    return [[window.taps(kernel, row, column, size).flatten().tolist() for column in columns] for row in rows]
 
 
 def _as_product(maps: Tensor, weight: Tensor, bias: Tensor | None, taps: Tensor) -> Tensor:

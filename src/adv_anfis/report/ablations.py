@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from adv_anfis.report import labels
-from adv_anfis.report.drawing import COLOURS, Drawing, Styles, finish, panels, shared_legend
+from adv_anfis.report.drawing import COLOURS, Drawing, Styles, panels, shared_legend
 from adv_anfis.report.labels import Unit, title
 from adv_anfis.results.keys import WORST, Basis
 from adv_anfis.results.metrics import defined_mean
@@ -68,7 +68,7 @@ def ablation_figures(threat: Threat, pools: Sequence[Pool]) -> list[Drawing]:
                 _draw(axes, key, *panel, colours)
             shared_legend(figure)
             caption = f"Robustness against {key}." + " Means over seeds." * any(len(p.seeds) > 1 for p in pools)
-            drawings.append(finish(figure, labels.file_name(threat, "ablation", key), caption))
+            drawings.append(Drawing(figure, labels.file_name(threat, "ablation", key), caption))
     return drawings
 
 
@@ -86,4 +86,4 @@ def clean_against_robust(pools: Sequence[Pool], styles: Styles) -> Drawing | Non
         axes.set_title(f"{title(own[0].group.setup['dataset'])}, {labels.sample_name(own[0].basis)}")
     shared_legend(figure)
     caption = "Clean against robust accuracy." + " Means over seeds." * any(len(pool.seeds) > 1 for pool in pools)
-    return finish(figure, labels.file_name(pools[0].threat, "clean-against-robust"), caption)
+    return Drawing(figure, labels.file_name(pools[0].threat, "clean-against-robust"), caption)

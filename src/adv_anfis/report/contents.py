@@ -78,12 +78,16 @@ class Contents:
                 self._add("files", paper.figure_table(threat, number, every))
         self._add("claims", paper.claims_table(compared) if is_shown else None)
 
+    @property
+    def items(self) -> list[Table | Drawing]:
+        return [item for section in self.sections.values() for item in section]
+
     def files(self) -> dict[str, str | bytes]:
         rows, compared = Rows(self.study), self.compared
         data = {"results": rows.results(), "curves": rows.curves(), "per_class": rows.per_class()}
         data |= {"contrasts": contrasts.contrast_rows(compared), "contrasts_by_cell": contrasts.cell_rows(compared)}
         files: dict[str, str | bytes] = {f"{name}.csv": csv_text(frame) for name, frame in data.items() if len(frame)}
-        for item in (item for section in self.sections.values() for item in section):
+        for item in self.items:
             if isinstance(item, Table):
                 formats = {"csv": item.csv(), "md": item.markdown(), "tex": latex(item)}
                 files |= {f"tables/{item.name}.{suffix}": text for suffix, text in formats.items()}

@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from adv_anfis.results.study import Group
 
@@ -49,12 +49,33 @@ def styles(groups: Sequence[Group]) -> Styles:
 
 @dataclass(frozen=True)
 class Drawing:
+    """A figure, rendered only in the formats that are asked for."""
+
+    figure: Figure
     name: str
     caption: str
-    png: bytes
-    pdf: bytes
-    # On a page, in CSS pixels
-    width: int
+
+    def _saved(self, **options: Any) -> bytes:
+        with styled():
+            # Laid out once, where each `savefig` would do it again
+            if layout := self.figure.get_layout_engine():
+                layout.execute(self.figure)
+                self.figure.set_layout_engine(None)
+            self.figure.savefig(file := io.BytesIO(), **options)
+        return file.getvalue()
+
+    @cached_property
+    def png(self) -> bytes:
+        return self._saved(format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+
+    @cached_property
+    def pdf(self) -> bytes:
+        return self._saved(format="pdf", metadata={"CreationDate": None})
+
+    @property
+    def width(self) -> int:
+        """On a page, in CSS pixels."""
+        return round(105 * self.figure.get_figwidth())
 
     @property
     def uri(self) -> str:
@@ -89,14 +110,3 @@ def shared_legend(figure: Figure) -> None:
         columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.7 + 0.065 * max(map(len, entries))))))
         figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, handlelength=3)
-
-
-def finish(figure: Figure, name: str, caption: str, with_pdf: bool = True) -> Drawing:
-    # Laid out once, where each `savefig` would do it again
-    ConstrainedLayoutEngine().execute(figure)
-    figure.set_layout_engine(None)
-    figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
-    pdf = io.BytesIO()
-    if with_pdf:
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Drawing(name, caption, png.getvalue(), pdf.getvalue(), round(105 * figure.get_figwidth()))

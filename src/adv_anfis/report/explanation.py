@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from adv_anfis.report.drawing import Drawing, finish, panels, styled
+from adv_anfis.report.drawing import Drawing, panels, styled
 from adv_anfis.report.html import picture_uri, render
 from adv_anfis.report.table import MISSING, Table, shown
 from adv_anfis.results.outcomes import format_eps
@@ -52,7 +52,7 @@ def _flow_figure(effects: Sequence[Effect]) -> Drawing:
                 axes.tick_params(labelsize=6)
         figure.colorbar(picture, ax=every_axes, label="Images", shrink=0.7, ticks=MaxNLocator(5, integer=True))
         caption = "Where images go under attack, on one scale. Those on the diagonal keep their winning rule."
-        return finish(figure, "flow", caption, with_pdf=False)
+        return Drawing(figure, "flow", caption)
 
 
 def _switches(effects: Sequence[Effect]) -> Table:

@@ -8,7 +8,7 @@ import numpy as np
 
 from adv_anfis.report import labels
 from adv_anfis.report.contrasts import MAIN_MEASURES, Labelled, measure_name, scaled
-from adv_anfis.report.drawing import Drawing, Styles, finish, panels, shared_legend
+from adv_anfis.report.drawing import Drawing, Styles, panels, shared_legend
 from adv_anfis.report.labels import NOT_ROBUSTNESS, file_name, title
 from adv_anfis.report.paper import NORMALIZED, Bars, figure_title
 from adv_anfis.results.curves import accuracy_at
@@ -48,7 +48,7 @@ def forest(every: Sequence[Labelled], styles: Styles) -> Drawing:
     caption += " Lines are 95% intervals over seeds." * any(tested)
     caption += " An open mark has too few seeds for an interval." * (not all(tested))
     caption += " A large mark averages those data sets below it that share its seeds." * (len(rows) > len(every))
-    return finish(figure, file_name(threat, "forest"), caption)
+    return Drawing(figure, file_name(threat, "forest"), caption)
 
 
 def mean_ratios(threat: Threat, number: int, every: Sequence[Bars], styles: Styles) -> Drawing:
@@ -67,7 +67,7 @@ def mean_ratios(threat: Threat, number: int, every: Sequence[Bars], styles: Styl
     figure.suptitle(NOT_ROBUSTNESS * (threat == NORMALIZED), fontsize=8)
     shared_legend(figure)
     caption = f"{figure_title(number)}. Each pair covers the same data sets, ε and seeds."
-    return finish(figure, file_name(threat, f"figure{number}"), caption)
+    return Drawing(figure, file_name(threat, f"figure{number}"), caption)
 
 
 def accuracy_curves(pools: Sequence[Pool], styles: Styles) -> Drawing | None:
@@ -94,7 +94,7 @@ def accuracy_curves(pools: Sequence[Pool], styles: Styles) -> Drawing | None:
     shared_legend(figure)
     caption = f"Accuracy at every ε, from the breaking radii of {'; '.join(samples)}."
     caption += " Means over seeds." * any(len(pool.seeds) > 1 for pool in pools)
-    return finish(figure, file_name(pools[0].threat, "curves"), caption)
+    return Drawing(figure, file_name(pools[0].threat, "curves"), caption)
 
 
 def training_curves(groups: Sequence[Group], styles: Styles) -> Drawing | None:
@@ -114,4 +114,4 @@ def training_curves(groups: Sequence[Group], styles: Styles) -> Drawing | None:
     shared_legend(figure)
     caption = "Validation accuracy in training." + " Means over seeds." * any(len(group.runs) > 1 for group in shown)
     caption += " Pale lines are under PGD." * any(histories[group][0][0].robust_accuracy is not None for group in shown)
-    return finish(figure, "training", caption)
+    return Drawing(figure, "training", caption)

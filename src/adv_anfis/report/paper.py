@@ -1,11 +1,13 @@
 """The paper's tables, figures and claims beside ours. Its figures are never mixed with measured ones."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from itertools import product
 from pathlib import Path
+from statistics import fmean
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -56,25 +58,33 @@ def published(group: Group, kind: str = "", eps: float = 0) -> float:
     return np.nan if _is_defended(group) else _published().get((*_cell(group), kind, eps), np.nan)
 
 
-def _distance(gaps: Iterable[tuple[Group, float]], number: int) -> str:
-    """A sentence on the mean absolute difference. Of several variants of one model, the most usual counts."""
-    known = [(group, abs(gap)) for group, gap in gaps if not np.isnan(gap)]
-    fewest = {_cell(group): len(group.apart.items) for group, _ in sorted(known, key=lambda e: -len(e[0].apart.items))}
-    counted = [gap for group, gap in known if len(group.apart.items) == fewest[_cell(group)]]
-    if not counted:
-        return ""
-    sentence = f" Ours are {np.mean(counted):.1f} points from that paper's Table {number} on average"
-    return sentence + ", leaving out the variants of a model" * (len(counted) < len(known)) + "."
+@dataclass(frozen=True)
+class PaperTable(Table):
+    # The mean absolute difference from the paper, in points
+    distance: float = np.nan
+
+    def measured(self, gaps: Iterable[tuple[Group, float]], number: int) -> Self:
+        """With its distance, which the note gives too. Of several variants of one model, the most usual counts."""
+        known = [(group, abs(gap)) for group, gap in gaps if not np.isnan(gap)]
+        if not known:
+            return self
+        changes = {group: len(group.apart.items) for group, _ in known}
+        fewest = {group: min(changes[other] for other in changes if _cell(other) == _cell(group)) for group in changes}
+        counted = [gap for group, gap in known if changes[group] == fewest[group]]
+        sentence = f" Ours are {fmean(counted):.1f} points from that paper's Table {number} on average"
+        sentence += ", leaving out the variants of a model" * (len(counted) < len(known)) + "."
+        return replace(self, note=self.note + sentence, distance=fmean(counted))
 
 
 def clean_table(study: Study) -> Table:
-    rows = []
+    rows, gaps = [], []
     for group in study.groups:
+        ours, theirs = clean_accuracy(group), published(group)
         row: Row = {"Data set": labels.dataset_name(group), "Model": labels.model_name(group)}
-        rows.append(row | {"Ours": clean_accuracy(group), "Paper": Entry.number(published(group), 2)})
+        rows.append(row | {"Ours": ours, "Paper": Entry.number(theirs, 2)})
+        gaps.append((group, ours.numbers[""] - theirs))
     note = f"The paper's figures are from {CREDIT}." * any(row["Paper"] != MISSING for row in rows)
-    note += _distance(((group, clean_accuracy(group).numbers[""] - published(group)) for group in study.groups), 3)
-    return Table.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2)
+    return PaperTable.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2).measured(gaps, 3)
 
 
 def attack_tables(study: Study, threat: Threat, number: int) -> list[Table]:
@@ -95,17 +105,17 @@ def attack_tables(study: Study, threat: Threat, number: int) -> list[Table]:
                 theirs = published(pool.group, kind, eps) / (published(pool.group) if is_ratio else 1)
                 if is_papers and isinstance(ours, Entry):
                     row[f"Paper, {unit(eps)}"] = Entry.number(theirs, 3 if is_ratio else 2)
-                    gaps += [(pool.group, ours.numbers[""] - theirs)] * (theirs >= 0)
+                    gaps.append((pool.group, ours.numbers[""] - theirs))
             clamped = Entry.over_seeds(each.record.clamp_accuracy for each in pool.assessments())
             rows.append(row | {"Clamp only, %": clamped if is_papers else MISSING})
         note = f"On {labels.sample_name(usual)}, within an {title(threat[1])} distance of ε."
         if is_papers:
             note = f"{NOT_ROBUSTNESS} On {labels.sample_name(usual)}. Clamp only is the accuracy with no attack."
-            note += f" The paper's figures are from {CREDIT}." * bool(gaps)
-            note += "" if is_ratio else _distance(gaps, number)
+            note += f" The paper's figures are from {CREDIT}." * any(not np.isnan(gap) for _, gap in gaps)
         heading = f"{'Robustness ratio' if is_ratio else 'Accuracy in %'} under {title(kind)} on "
         heading += labels.listed(map(title, labels.by_dataset(pools)))
-        tables.append(Table.of(file_name(threat, f"table{number}", name), heading, rows, note, 2))
+        table = PaperTable.of(file_name(threat, f"table{number}", name), heading, rows, note, 2)
+        tables.append(table if is_ratio else table.measured(gaps, number))
     return tables
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import mode
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,7 @@ class Table:
     names: int = 1
 
     @classmethod
-    def of(cls, name: str, title: str, rows: Sequence[Row], note: str = "", names: int = 1) -> Table:
+    def of(cls, name: str, title: str, rows: Sequence[Row], note: str = "", names: int = 1) -> Self:
         """From rows by column. A column that is missing in all of them is left out."""
         filled = {key for row in rows for key, cell in row.items() if cell != MISSING}
         header = [key for key in dict.fromkeys(key for row in rows for key in row) if key in filled]

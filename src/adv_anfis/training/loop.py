@@ -1,7 +1,6 @@
 """The training loop."""
 
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,8 +46,8 @@ class TrainingJob:
 class Trainer:
     def __init__(self, model: Classifier, training: Images, validation: Images, job: TrainingJob) -> None:
         self.training, self.validation, self.job = training, validation, job
-        arithmetic = fast_arithmetic(training.device) if job.recipe.mixed_precision else nullcontext()
-        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), arithmetic)
+        arithmetic = fast_arithmetic(training.device, job.recipe.mixed_precision)
+        self.network = MixedPrecision(model.to(memory_format=torch.channels_last), *arithmetic)
         self.state = TrainingState(model, build_optimizer(model, job.recipe, training.device))
         # An epoch leaves out the few images that do not fill a batch, different ones each time.
         self.batch_size = min(job.recipe.batch_size, len(training))

@@ -1,6 +1,6 @@
 """What one training step minimises."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 
 import torch
 import torch.nn.functional as F
@@ -19,22 +19,27 @@ from adv_anfis.models.scopes import evaluating
 from adv_anfis.support.errors import UserError
 
 
-def fast_arithmetic(device: torch.device) -> AbstractContextManager[object]:
-    """The device's way to trade the last digits for speed."""
-    if fast_dtype(device) == torch.bfloat16:
-        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
-    return nullcontext()
+def fast_arithmetic(device: torch.device, mixed_precision: bool) -> list[AbstractContextManager[object]]:
+    """The device's ways to trade the last digits for speed."""
+    ways: list[AbstractContextManager[object]] = []
+    if mixed_precision and fast_dtype(device) == torch.bfloat16:
+        ways.append(torch.autocast(device.type, torch.bfloat16, cache_enabled=False))
+    if device.type == "cpu":
+        ways.append(SmallMapsAsProducts())
+    return ways
 
 
 class MixedPrecision(nn.Module):
     """The backbone under `arithmetic`, the head in float32: its expanded distances cancel in half precision."""
 
-    def __init__(self, model: Classifier, arithmetic: AbstractContextManager[object]) -> None:
+    def __init__(self, model: Classifier, *arithmetic: AbstractContextManager[object]) -> None:
         super().__init__()
         self.model, self.arithmetic = model, arithmetic
 
     def features(self, pixels: Tensor) -> Tensor:
-        with self.arithmetic, SmallMapsAsProducts() if pixels.device.type == "cpu" else nullcontext():
+        with ExitStack() as stack:
+            for way in self.arithmetic:
+                stack.enter_context(way)
             return self.model.features(pixels).float()
 
     def logits_and_firing(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +70,7 @@ class _ForOwnLoss(MixedPrecision):
 
 def _own_loss(settings: OwnLoss, network: MixedPrecision, pixels: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
     """With logits and log firing."""
-    model = _ForOwnLoss(network.model, network.arithmetic)
+    model = _ForOwnLoss(network.model, *network.arithmetic)
     loss = settings.locate()(model, pixels, labels, **settings.arguments)
     if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad and model.kept):
         raise UserError(f"{settings.target} should call model(images), and return one number that depends on it.")

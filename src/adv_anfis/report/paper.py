@@ -76,7 +76,7 @@ class PaperTable(Table):
         return replace(self, note=self.note + sentence, distance=fmean(counted))
 
 
-def clean_table(study: Study) -> Table:
+def clean_table(study: Study) -> PaperTable:
     rows, gaps = [], []
     for group in study.groups:
         ours, theirs = clean_accuracy(group), published(group)
@@ -87,7 +87,7 @@ def clean_table(study: Study) -> Table:
     return PaperTable.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2).measured(gaps, 3)
 
 
-def attack_tables(study: Study, threat: Threat, number: int) -> list[Table]:
+def attack_tables(study: Study, threat: Threat, number: int) -> list[PaperTable]:
     """Of accuracy and of the ratio. The paper's figures stand only beside those of its own protocol."""
     (kind, datasets), is_papers = TABLES[number], threat == NORMALIZED
     held = {pool: [a for a, _ in pool.basis.cells if a.settings["kind"] == kind] for pool in study.pools(threat)}

@@ -56,8 +56,8 @@ def test_the_readme_gives_the_studys_answer(report):
         means = own.groupby("head")["adversarial_accuracy"].mean()
         assert f"{means['anfis']:.1%} with ANFIS and {means['fc']:.1%} with FC" in readme
         assert "mlp" not in means or f"of the same size keeps {means['mlp']:.1%}" in readme
-    assert "From 8/255 on, all of them are at 0." in readme
-    assert rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max() == 0
+    most = rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max()
+    assert f"From 8/255 on, no run keeps more than {most:.1%}." in readme
     radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")
     radius = radius.set_index("model_label").loc["ConvNet"]
     mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))

@@ -58,10 +58,11 @@ def test_the_readme_gives_the_studys_answer(report):
         assert "mlp" not in means or f"of the same size keeps {means['mlp']:.1%}" in readme
     most = rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max()
     assert f"From 8/255 on, no run keeps more than {most:.1%}." in readme
-    radius = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")
-    radius = radius.set_index("model_label").loc["ConvNet"]
-    mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))
-    assert f"{mean}% ({low} to {high}) and so {radius['verdict']}" in readme
+    radii = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")
+    assert {"ConvNet", "ResNet18"} <= set(radii["model_label"])
+    for _, radius in radii.iterrows():
+        mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))
+        assert f"{mean}% ({low} to {high}) and so {radius['verdict']}" in readme
 
 
 def test_every_worst_case_is_complete(report):

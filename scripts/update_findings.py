@@ -24,20 +24,24 @@ PAPERS_CELLS = "train=standard", "head=fc,anfis", "head.variance_floor=1"
 
 
 @cache
-def named(*words):
-    """The tables and figures of the report with these settings."""
+def contents(*words):
     latest = {word.partition("=")[0]: word for word in (*PAPERS_CELLS, *words)}
     _, settings, wanted = report_request(Composer(), list(latest.values()))
     study = Study.read(ROOT / "results" / "reference", wanted)
-    contents = Contents(study, Question.of(study.groups, settings.compare or "head", settings.baseline))
-    distances = {name: Entry.number(own[0].distance) for name, own in contents.sections.items() if "Table" in name}
-    return {item.name: item for item in [*contents.items, Table.of("distances", "", [distances], names=0)]}
+    return Contents(study, Question.of(study.groups, settings.compare or "head", settings.baseline))
+
+
+def table_named(name, report):
+    if name != "distances":
+        return {item.name: item for item in report.items if isinstance(item, Table)}[name]
+    distances = {title: Entry.number(own[0].distance) for title, own in report.sections.items() if "Table" in title}
+    return Table.of(name, "", [distances], names=0)
 
 
 def filled(match):
     name, *words = shlex.split(match[1])
     wanted = next((word.removeprefix("rows=") for word in words if word.startswith("rows=")), "")
-    table = named(*(word for word in words if not word.startswith("rows=")))[name]
+    table = table_named(name, contents(*(word for word in words if not word.startswith("rows="))))
     rows = [row for row in table.rows if re.search(wanted, " ".join(getattr(cell, "text", cell) for cell in row))]
     paragraphs = replace(table, rows=rows).markdown().strip().split("\n\n")
     body_and_footnotes = [paragraph for paragraph in paragraphs if paragraph.startswith(("|", "<sup>"))]
@@ -49,7 +53,7 @@ def findings():
 
 
 def picture():
-    return named()["pixel-forest"].png
+    return next(item for item in contents().items if item.name == "pixel-forest").png
 
 
 if __name__ == "__main__":

@@ -88,9 +88,11 @@ def _drop_idle_taps(graph: fx.GraphModule, node: fx.Node) -> None:
     layer = module_of(node)
     if type(layer) is not nn.Conv2d or shape_of(node)[2:] != (1, 1) or isinstance(layer.padding, str):
         return
+    if layer.padding_mode != "zeros" or layer.dilation != (1, 1):
+        return
     height, width = shape_of(node.all_input_nodes[0])[2:]
     weight = Window.of(layer).taps(layer.weight, 0, 0, (height, width))
-    if layer.padding_mode == "zeros" and layer.dilation == (1, 1) and 0 < weight.numel() < layer.weight.numel():
+    if 0 < weight.numel() < layer.weight.numel():
         trimmed = copy.deepcopy(layer)
         trimmed.weight = nn.Parameter(weight.clone())
         trimmed.kernel_size, trimmed.padding = tuple(weight.shape[2:]), (0, 0)

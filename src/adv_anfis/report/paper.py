@@ -63,6 +63,13 @@ class PaperTable(Table):
     # The mean absolute difference from the paper, in points
     distance: float = np.nan
 
+    @classmethod
+    def of(cls, name: str, title: str, rows: Sequence[Row], note: str = "", names: int = 1) -> Self:
+        """Credits the paper wherever it has a column."""
+        table = super().of(name, title, rows, note, names)
+        is_quoted = any(column.startswith("Paper") for column in table.header)
+        return replace(table, note=f"{note} The paper's figures are from {CREDIT}.".lstrip()) if is_quoted else table
+
     def measured(self, gaps: Iterable[tuple[Group, float]], number: int) -> Self:
         """With its distance, which the note gives too. Of several variants of one model, the most usual counts."""
         known = [(group, abs(gap)) for group, gap in gaps if not np.isnan(gap)]
@@ -83,8 +90,7 @@ def clean_table(study: Study) -> PaperTable:
         row: Row = {"Data set": labels.dataset_name(group), "Model": labels.model_name(group)}
         rows.append(row | {"Ours": ours, "Paper": Entry.number(theirs, 2)})
         gaps.append((group, ours.numbers[""] - theirs))
-    note = f"The paper's figures are from {CREDIT}." * any(row["Paper"] != MISSING for row in rows)
-    return PaperTable.of("table3-clean", "Clean accuracy in % on the whole test set", rows, note, 2).measured(gaps, 3)
+    return PaperTable.of("table3-clean", "Clean accuracy in % on the whole test set", rows, names=2).measured(gaps, 3)
 
 
 def attack_tables(study: Study, threat: Threat, number: int) -> list[PaperTable]:
@@ -111,7 +117,6 @@ def attack_tables(study: Study, threat: Threat, number: int) -> list[PaperTable]
         note = f"On {labels.sample_name(usual)}, within an {title(threat[1])} distance of ε."
         if is_papers:
             note = f"{NOT_ROBUSTNESS} On {labels.sample_name(usual)}. Clamp only is the accuracy with no attack."
-            note += f" The paper's figures are from {CREDIT}." * any(not np.isnan(gap) for _, gap in gaps)
         heading = f"{'Robustness ratio' if is_ratio else 'Accuracy in %'} under {title(kind)} on "
         heading += labels.listed(map(title, labels.by_dataset(pools)))
         table = PaperTable.of(file_name(threat, f"table{number}", name), heading, rows, note, 2)

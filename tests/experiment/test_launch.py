@@ -186,7 +186,10 @@ def test_only_dead_slurm_jobs_are_submitted_again_once_the_others_have_ended(com
 
 
 @pytest.mark.parametrize("moment", ["on_submit", "on_look"])
-def test_ctrl_c_cancels_the_array(command, cluster, moment):
+def test_ctrl_c_cancels_the_array(command, cluster, moment, request):
+    # Tests that a shell starts in the background inherit an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     setattr(cluster, moment, ctrl_c)
     assert "Interrupted. SLURM job 1 is cancelled." in command.run(*SLURM, "seed=0,1", succeeds=False)
     assert cluster.cancelled == ["1"]

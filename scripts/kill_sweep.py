@@ -29,6 +29,8 @@ def finish(results, settings):
     return names, (results / "report" / "results.csv").read_bytes()
 
 
+# Started in the background, this script ignores SIGINT, and the sweeps would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 kills, settings, chance = int(sys.argv[1]), sys.argv[2:], random.Random(0)
 with tempfile.TemporaryDirectory() as folder:
     for number in range(1, kills + 1):

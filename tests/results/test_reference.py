@@ -59,10 +59,11 @@ def test_the_readme_gives_the_studys_answer(report):
     most = rows[rows["eps"] > rows["eps"].min()]["adversarial_accuracy"].max()
     assert f"From 8/255 on, no run keeps more than {most:.1%}." in readme
     radii = pd.read_csv(report / "contrasts.csv").query("measure == 'log_radius' and value == 'ANFIS'")
-    assert {"ConvNet", "ResNet18"} <= set(radii["model_label"])
+    assert set(radii["model_label"]) == {"ConvNet", "ResNet18", "VGG"}
     for _, radius in radii.iterrows():
         mean, low, high = (f"{100 * np.expm1(radius[key]):+.1f}".replace("-", "−") for key in ("mean", "low", "high"))
-        assert f"{mean}% ({low} to {high}) and so {radius['verdict']}" in readme
+        judged = f"({low} to {high}) and so {radius['verdict']}"
+        assert f"{mean}% {'from too few seeds' if radius['verdict'] == 'too few seeds' else judged}" in readme
 
 
 def test_every_worst_case_is_complete(report):

@@ -28,6 +28,10 @@ def test_the_papers_mean_ratios(tmp_path, undrawn):
     assert means["Data sets"]["VGG-FC"] == "MNIST"
     assert means["Paper"]["VGG-FC"] == pytest.approx((98.99 + 98.68 + 98.20) / 3 / 99.39)
     assert table(tmp_path, "claims")["Status"].tolist() == ["too few seeds", "too few seeds", "not run"]
+    claims = (tmp_path / "report" / "tables" / "claims.md").read_text()
+    assert re.findall(r"\| (\w+)-ANFIS .*<sup>(\w)</sup>", claims) == [("ResNet18", "a"), ("VGG", "b")]
+    assert "<sup>a</sup> On MNIST, Fashion-MNIST, CIFAR-10 and CIFAR-100." in claims
+    assert "<sup>b</sup> On MNIST." in claims
 
 
 def test_controls_move_neither_the_distance_from_the_paper_nor_its_claims(tmp_path, undrawn):

@@ -175,9 +175,8 @@ def claims_table(every: Sequence[Labelled]) -> Table:
                 for number in (1, 2):
                     gain = np.diff(bars.ours.mean(1))[0] if (bars := Bars.of(each, number)) else np.nan
                     row[title(FIGURES[number][0])] = Entry.number(gain, 3, "+")
-                rows.append(
-                    row | {"Both, in points": difference(contrast), "Seeds": Entry.number(len(contrast.seeds), 0)}
-                )
+                both = difference(contrast).marked(f"On {labels.listed(labels.datasets_of(contrast))}.")
+                rows.append(row | {"Both, in points": both, "Seeds": Entry.number(len(contrast.seeds), 0)})
         rows += [{"Claim": claim, "Model": f"{title(backbone)}-ANFIS", "Status": "not run"}] * (not own)
     note = (
         f"{NOT_ROBUSTNESS} ANFIS minus FC in mean robustness ratio, as Figures 1 and 2 of {CREDIT} measure it. "
